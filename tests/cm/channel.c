@@ -5,8 +5,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define READERS 4
@@ -62,26 +65,28 @@ TEST(a_nonblocking_channel_does_not_wait)
 	expect(client_channel, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 }
 
-static atomic_int finished;
+static atomic_int finished, reader_tid;
 
 /* Returns errno. */
-static void *read_event(void *unused)
+static void *read_event(void *channel)
 {
 	struct rdma_cm_event *event;
-	intptr_t error =
-		rdma_get_cm_event(client_channel, &event) ? errno : rdma_ack_cm_event(event);
 
-	(void)unused;
+	reader_tid = gettid();
+
+	intptr_t error = rdma_get_cm_event(channel, &event) ? errno : rdma_ack_cm_event(event);
+
 	finished++;
 	return (void *)error;
 }
 
-static pthread_t start_reader(void)
+static pthread_t start_reader(struct rdma_event_channel *channel)
 {
 	pthread_t thread;
 
 	finished = 0;
-	assert_int_equal(pthread_create(&thread, NULL, read_event, NULL), 0);
+	reader_tid = 0;
+	assert_int_equal(pthread_create(&thread, NULL, read_event, channel), 0);
 	return thread;
 }
 
@@ -111,7 +116,7 @@ static void pester(pthread_t thread, int flags, int times)
 
 TEST(a_signal_interrupts_the_wait)
 {
-	pthread_t reader = start_reader();
+	pthread_t reader = start_reader(client_channel);
 
 	pester(reader, 0, DEADLINE_MS);
 	assert_int_equal(result_of(reader), EINTR);
@@ -119,7 +124,7 @@ TEST(a_signal_interrupts_the_wait)
 
 TEST(a_restarting_signal_does_not)
 {
-	pthread_t reader = start_reader();
+	pthread_t reader = start_reader(client_channel);
 
 	pester(reader, SA_RESTART, 20);
 	cause_event();
@@ -131,12 +136,77 @@ TEST(every_waiting_thread_gets_an_event)
 	pthread_t readers[READERS];
 
 	for (int i = 0; i < READERS; i++)
-		readers[i] = start_reader();
+		readers[i] = start_reader(client_channel);
 	usleep(10000);
 	for (int i = 0; i < READERS; i++)
 		cause_event();
 	for (int i = 0; i < READERS; i++)
 		assert_int_equal(result_of(readers[i]), 0);
+}
+
+static bool reader_is_blocked(void)
+{
+	char path[64], text[32] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", reader_tid);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return false;
+
+	bool blocked = fgets(text, sizeof(text), file) && strtol(text, NULL, 10) == SYS_recvfrom;
+
+	fclose(file);
+	return blocked;
+}
+
+/* A byte sent through a duplicate stands for an event that was withdrawn before the reader ran. */
+static void close_under_a_reader(bool reuse_number)
+{
+#ifdef __SANITIZE_THREAD__
+	skip(); /* it reports the race that is the subject here */
+#endif
+	struct rdma_event_channel *channel = rdma_create_event_channel(), *next = NULL;
+	struct rdma_cm_event *event;
+
+	assert_non_null(channel);
+
+	struct rdma_event_channel closed = *channel;
+	int duplicate = dup(channel->fd);
+	pthread_t reader = start_reader(&closed);
+
+	for (int waited_ms = 0; !reader_is_blocked(); waited_ms++) {
+		assert_true(waited_ms < DEADLINE_MS);
+		usleep(1000);
+	}
+	rdma_destroy_event_channel(channel);
+	assert_fails(rdma_get_cm_event(&closed, &event), EBADF);
+	if (reuse_number) {
+		next = rdma_create_event_channel();
+		assert_non_null(next);
+		assert_int_equal(next->fd, closed.fd);
+		assert_ok(rdma_resolve_addr(make_id(next, RDMA_PS_TCP), NULL, address(HERE, PORT),
+					    DEADLINE_MS));
+	}
+	assert_int_equal(send(duplicate, "", 1, 0), 1);
+	pester(reader, 0, DEADLINE_MS);
+	assert_int_equal(result_of(reader), EINTR);
+	close(duplicate);
+	if (next) {
+		destroy_id(expect(next, RDMA_CM_EVENT_ADDR_RESOLVED, 0).event.id);
+		rdma_destroy_event_channel(next);
+	}
+}
+
+TEST(a_wait_outlasts_the_closing_of_its_channel)
+{
+	close_under_a_reader(false);
+}
+
+TEST(a_wait_takes_no_event_of_the_next_channel_with_its_number)
+{
+	close_under_a_reader(true);
 }
 
 TEST(destroying_an_id_withdraws_its_events)
@@ -199,6 +269,8 @@ int main(int argc, char **argv)
 		CASE(a_signal_interrupts_the_wait),
 		CASE(a_restarting_signal_does_not),
 		CASE(every_waiting_thread_gets_an_event),
+		CASE(a_wait_outlasts_the_closing_of_its_channel),
+		CASE(a_wait_takes_no_event_of_the_next_channel_with_its_number),
 		CASE(destroying_an_id_withdraws_its_events),
 		CASE(an_id_migrates_with_its_events),
 		CASE(a_listener_migrates_with_its_unread_requests),

@@ -70,3 +70,9 @@ make_hosts() {
 cm_listens() {
 	grep -qE " 00010000 .* @adverb-cm/[a-z]+/$1\$" <(grep -v /node/ /proc/net/unix)
 }
+
+# rping_lost_its_race STATUS OUTPUT: as it ends, rping closes its event channel under its own
+# thread. If that thread then asks for an event it gets EBADF, as on Linux, and exits with 255.
+rping_lost_its_race() {
+	(($1 == 255)) && grep -q 'rdma_get_cm_event: Bad file descriptor' "$2"
+}

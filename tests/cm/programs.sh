@@ -37,14 +37,18 @@ call() {
 	pair_run_client "${run_client[@]}" "$@"
 }
 
-# rping frees its event channel under its own thread, and so fails if that thread loses its CPU by
-# waking the main one. Under the batch policy it does not.
+# With -V the client prints a ping only after it has compared the data. Its output is written by
+# the line, because two of its threads may exit at once.
 test_rping() {
-	local options=(-a "$server" -p "$pair_port" -C 20 -S 5000 -V "$@")
+	local options=(-a "$server" -p "$pair_port" -C 20 -S 5000 -V "$@") ping
 
-	serve chrt --batch 0 rping -s "${options[@]}"
-	call chrt --batch 0 rping -c -v "${options[@]}"
-	expect client '^ping data: rdma-ping-19: '
+	serve rping -s "${options[@]}"
+	pair_start client "${run_client[@]}" stdbuf -oL rping -c -v "${options[@]}"
+	pair_wait client $! || rping_lost_its_race $? client
+	pair_wait server "$pair_server" || rping_lost_its_race $? server
+	for ping in {0..19}; do
+		expect client "^ping data: rdma-ping-$ping: "
+	done
 }
 
 test_ucmatose() {

@@ -78,7 +78,12 @@ start_in_guest() {
 wait_for_guest() {
 	await $((PAIR_SECONDS + 30)) test -e "$job.status" || return
 	cp "$job.output" "$1"
-	[[ $(<"$job.status") == 0 ]]
+	[[ $(<"$job.status") == 0 ]] || rping_lost_its_race "$(<"$job.status")" "$1"
+}
+
+# wait_here server|client PID
+wait_here() {
+	pair_wait "$1" "$2" || rping_lost_its_race $? "$1"
 }
 
 listens_or_has_ended() {
@@ -95,13 +100,13 @@ run_case() {
 		pair_server=$!
 		await "$PAIR_SECONDS" listens_or_has_ended
 		start_in_guest client "$(spell "$3" linux adverb)"
-		wait_for_guest client && pair_wait server "$pair_server" || status=1
+		wait_for_guest client && wait_here server "$pair_server" || status=1
 		kill "$pair_server" 2>/dev/null || true
 	else
 		read -ra words < <(spell "$3" adverb linux)
 		start_in_guest server "$(spell "$2" linux linux)"
 		pair_start client "${adverb[@]}" "${words[@]}"
-		pair_wait client $! || status=1
+		wait_here client $! || status=1
 		wait_for_guest server || status=1
 	fi
 	return "$status"

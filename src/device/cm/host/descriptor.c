@@ -182,14 +182,16 @@ void descriptor_release(int fd)
 	errno = error;
 }
 
-/* Linux, too, gives EACCES on a channel that was inherited. */
-static int run_command(int fd, const void *bytes, size_t length)
+/* As on Linux, EBADF if another thread has closed the channel, and EACCES if it was inherited. */
+static int run_command(int fd, uint64_t inode, const void *bytes, size_t length)
 {
 	int cancel_state, error = EACCES;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	node_lock();
-	if (descriptors[fd].channel)
+	if (!inode || inode != load_relaxed(&descriptors[fd].inode))
+		error = EBADF;
+	else if (descriptors[fd].channel)
 		error = command_run(descriptors[fd].channel, bytes, length);
 	if (error == EAGAIN && !command_awaits_event(bytes))
 		error = ENOMEM;
@@ -202,12 +204,22 @@ static int run_command(int fd, const void *bytes, size_t length)
 
 ssize_t descriptor_write(int fd, const void *bytes, size_t length)
 {
-	int before = errno, error;
+	uint64_t inode = load_relaxed(&descriptors[fd].inode);
+	int before = errno, error = run_command(fd, inode, bytes, length);
 	char byte;
 
-	while ((error = run_command(fd, bytes, length)) == EAGAIN)
+	while (error == EAGAIN) {
+		int flags = fcntl(fd, F_GETFL);
+
+		if (flags >= 0 && (flags & O_NONBLOCK))
+			break;
 		if (recv(fd, &byte, 1, MSG_PEEK) < 0)
 			return -1;
+		error = run_command(fd, inode, bytes, length);
+		/* On Linux a wait outlasts the closing of its channel, until a signal comes. */
+		if (error == EBADF)
+			return pause();
+	}
 	errno = error ? error : before;
 	return error ? -1 : (ssize_t)length;
 }
@@ -237,8 +249,7 @@ static void forget_id(struct cm_id *id)
 	id_free(id);
 }
 
-/* The child shares its parent's sockets and alarm, so these are cut off before any id is touched.
- */
+/* The child shares its parent's sockets and alarm, so it lets go of them before any id. */
 void cm_forget(void)
 {
 	system_forget();
