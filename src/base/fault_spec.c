@@ -15,10 +15,6 @@ static const struct unit percent[] = { { "%", FAULT_CERTAIN / 100 }, { 0 } };
 static const struct unit times[] = {
 	{ "us", NS_PER_US }, { "ms", NS_PER_MS }, { "s", NS_PER_S }, { 0 }
 };
-static const struct unit sizes[] = {
-	{ "KiB", KIB },	   { "MiB", MIB }, { "GiB", KIB *MIB }, { "K", KIB },	   { "M", MIB },
-	{ "G", KIB *MIB }, { "k", KIB },   { "m", MIB },	{ "g", KIB *MIB }, { 0 },
-};
 
 static bool read_chance(const char **text, uint32_t *chance)
 {
@@ -125,7 +121,7 @@ static bool read_item(const char **text, void *result)
 		return scan_amount(text, times, MAX_DELAY_NS, &spec->lag_ns);
 	if (scan_word(text, "memlock=")) {
 		spec->has_memlock = true;
-		return scan_amount(text, sizes, UINT64_MAX, &spec->memlock_bytes);
+		return scan_amount(text, size_units, UINT64_MAX, &spec->memlock_bytes);
 	}
 	if (scan_word(text, "seed=")) {
 		spec->has_seed = true;

@@ -5,6 +5,19 @@
 
 #define WHITE_SPACE " \t\r\n"
 
+/* A name comes before those that begin it. */
+/* clang-format off */
+const struct unit size_units[] = {
+	{ "KiB", 1ULL << 10 }, { "MiB", 1ULL << 20 }, { "GiB", 1ULL << 30 }, { "TiB", 1ULL << 40 },
+	{ "kib", 1ULL << 10 }, { "mib", 1ULL << 20 }, { "gib", 1ULL << 30 }, { "tib", 1ULL << 40 },
+	{ "kB", 1000 }, { "KB", 1000 }, { "MB", 1000000 }, { "GB", 1000000000 }, { "TB", 1000000000000 },
+	{ "kb", 1000 }, { "mb", 1000000 }, { "gb", 1000000000 }, { "tb", 1000000000000 },
+	{ "K", 1ULL << 10 }, { "M", 1ULL << 20 }, { "G", 1ULL << 30 }, { "T", 1ULL << 40 },
+	{ "k", 1000 }, { "m", 1000000 }, { "g", 1000000000 }, { "t", 1000000000000 },
+	{ "B", 1 }, { "", 1 }, { 0 },
+};
+/* clang-format on */
+
 bool scan_word(const char **text, const char *word)
 {
 	bool found = !strncmp(*text, word, strlen(word));

@@ -12,6 +12,12 @@ struct unit {
 	uint64_t size;
 };
 
+/*
+ * The units of every size that a user gives. Bare letters are as in qperf: a capital is a power of
+ * 1,024, and a small one a power of 1,000.
+ */
+extern const struct unit size_units[];
+
 bool scan_word(const char **text, const char *word);
 
 /* Reads a name of letters, digits, dashes and underscores, if it is this one in either case. */

@@ -151,22 +151,13 @@ uint64_t option_number(const char *name, const char *value, uint64_t least, uint
 
 uint64_t option_size(const char *name, const char *value)
 {
-	static const char prefixes[] = "KMGT";
 	const char *rest = value;
-	unsigned int shift = 0;
-	uint64_t number = 0;
+	uint64_t bytes = 0;
 
-	if (!value)
-		return 0;
-	if (scan_number(&rest, 1, INT64_MAX, &number) && *rest && strchr(prefixes, *rest & ~0x20)) {
-		shift = 10 * (unsigned int)(strchr(prefixes, *rest++ & ~0x20) - prefixes + 1);
-		if (!scan_word(&rest, "iB"))
-			scan_word(&rest, "B");
-	}
-	if (!number || *rest || shift > 40 || number > (uint64_t)INT64_MAX >> shift)
-		cli_fail(EXIT_USAGE, "--%s must be a size such as 512M or 16G, not '%s'", name,
+	if (value && (!scan_amount(&rest, size_units, INT64_MAX, &bytes) || !bytes || *rest))
+		cli_fail(EXIT_USAGE, "--%s must be a size such as 512M or 16GiB, not '%s'", name,
 			 value);
-	return number << shift;
+	return bytes;
 }
 
 const char *only_operand(char **operands, const char *what)

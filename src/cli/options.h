@@ -28,7 +28,7 @@ struct usage {
  */
 char **options_parse(const struct usage *usage, char **argv);
 
-/* An option's value, or 0 if it was not given. A size may end with K, M, G or T. */
+/* An option's value, or 0 if it was not given. A size may end with one of size_units. */
 uint64_t option_number(const char *name, const char *value, uint64_t least, uint64_t most);
 uint64_t option_size(const char *name, const char *value);
 

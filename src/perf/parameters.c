@@ -14,7 +14,7 @@
 
 #define MESSAGE_BYTES_MAX (UINT64_C(1) << 31)
 #define DAY_NS (86400 * NS_PER_S)
-#define SIZES "1 byte to 2G, with K, M or G for powers of 1024, or k, m or g for powers of 1000"
+#define SIZES "1 byte to 2G, where K and KiB are 1024, k and kB are 1000, and so for M and G"
 
 bool perf_split_id(const char *id, char device[PERF_NAME_BYTES], uint32_t *port)
 {

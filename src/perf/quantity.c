@@ -5,10 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct unit {
-	const char *suffix;
-	double factor;
-};
+#include "base/scan.h"
 
 /* `endings` may follow a unit, and mean nothing. */
 static bool parse(const char *text, const struct unit *units, const char *const *endings,
@@ -19,12 +16,12 @@ static bool parse(const char *text, const struct unit *units, const char *const 
 
 	if (suffix == text || (!isdigit((unsigned char)*text) && *text != '.'))
 		return false;
-	for (; units->suffix; units++) {
-		size_t length = strlen(units->suffix);
+	for (; units->name; units++) {
+		size_t length = strlen(units->name);
 		/* The little extra keeps 1.001k, which binary cannot hold, from becoming 1000. */
-		long double value = number * units->factor + 1e-6L;
+		long double value = number * (long double)units->size + 1e-6L;
 
-		if (strncmp(suffix, units->suffix, length) != 0 || value >= 0x1p63L)
+		if (strncmp(suffix, units->name, length) != 0 || value >= 0x1p63L)
 			continue;
 		for (const char *const *ending = endings; *ending; ending++) {
 			if (strcmp(suffix + length, *ending) != 0)
@@ -48,14 +45,7 @@ bool perf_parse_count(const char *text, uint64_t *count)
 
 bool perf_parse_size(const char *text, uint64_t *bytes)
 {
-	static const struct unit units[] = {
-		{ "", 1 },	   { "k", 1e3 }, { "kb", 1e3 }, { "K", 0x1p10 },
-		{ "kib", 0x1p10 }, { "m", 1e6 }, { "mb", 1e6 }, { "M", 0x1p20 },
-		{ "mib", 0x1p20 }, { "g", 1e9 }, { "gb", 1e9 }, { "G", 0x1p30 },
-		{ "gib", 0x1p30 }, { NULL, 0 },
-	};
-
-	return parse(text, units, no_ending, bytes);
+	return parse(text, size_units, no_ending, bytes);
 }
 
 bool perf_parse_time(const char *text, uint64_t *ns)

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 bool perf_parse_count(const char *text, uint64_t *count);
-/* K, M, G and kib, mib, gib are powers of 1,024; k, m, g and kb, mb, gb of 1,000. */
+/* With one of size_units. As in qperf, the number may have an exponent. */
 bool perf_parse_size(const char *text, uint64_t *bytes);
 /* Seconds, or with ns, us, ms, s, m, h or d. */
 bool perf_parse_time(const char *text, uint64_t *ns);

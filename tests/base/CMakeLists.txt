@@ -2,3 +2,8 @@ add_executable(base-stats stats.c)
 target_link_libraries(base-stats PRIVATE adverb-base PkgConfig::CMOCKA Threads::Threads)
 add_test(NAME base.stats COMMAND base-stats)
 set_tests_properties(base.stats PROPERTIES LABELS "base;threads")
+
+add_executable(base-sizes sizes.c)
+target_link_libraries(base-sizes PRIVATE adverb-base PkgConfig::CMOCKA)
+add_test(NAME base.sizes COMMAND base-sizes)
+set_tests_properties(base.sizes PROPERTIES LABELS base)

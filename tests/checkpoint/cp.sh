@@ -124,6 +124,17 @@ test_more_clients_than_chunks_all_get_their_turn() {
 	json_holds '.[0] | .ranks == 12 and .bytes == 12 * 3 * 1048576 and .state == "verified"'
 }
 
+# The pool is cut to whole chunks of 512 KiB.
+test_sizes_are_read_as_perf_reads_them() {
+	local size
+
+	for size in 2M:2 2MiB:2 2m:1.5 2MB:1.5 2048k:1.5 2048K:2 0.5M:0.5 1048576:1; do
+		serve --pool "${size%:*}"
+		mentions server.out "a pool of ${size#*:} MiB"
+		stop_server
+	done
+}
+
 test_progress_shows_the_share_the_rate_and_the_time_left() {
 	serve
 	noise 2000000 >file

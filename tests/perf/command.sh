@@ -29,6 +29,8 @@ test_options_act_on_the_tests_that_follow_with_qperfs_suffixes() {
 	exits 0 "$adverb" perf --json -t 0.01 rc_lat -m 2K rc_lat --msg_size 2k rc_bw \
 		--msg_size=1.5mib rc_rdma_read_bw -m 3m rc_lat rc_rdma_write_bw
 	json_holds 'map(.msg_size) == [1, 2048, 2000, 1572864, 3000000, 3000000]'
+	exits 0 "$adverb" perf --json -n 1 -m 2KiB rc_lat -m 2kB rc_lat -m 1MB rc_lat -m 1e3 rc_lat
+	json_holds 'map(.msg_size) == [2048, 2000, 1000000, 1000]'
 }
 
 test_options_after_the_last_test_act_on_those_that_had_none() {
