@@ -43,14 +43,14 @@ int perf_flow_open_device(struct perf_flow *flow, struct adv_device **device)
 {
 	const struct perf_control *control = flow->control;
 	struct adv_device_options options = { .size = sizeof(options) };
-	char name[PERF_NAME_BYTES], address[PERF_ADDRESS_BYTES];
+	char name[PERF_NAME_BYTES], address[IP_TEXT_BYTES];
 	int error = -ENODEV;
 
 	perf_split_id(flow->parameters.id, name, &options.port);
 	options.name = *name ? name : NULL;
 	if (!*flow->parameters.gid && control->extended &&
 	    (*name || !perf_control_is_local(control))) {
-		options.gid = perf_address_text(&control->local, address);
+		options.gid = ip_text(&control->local, address);
 		error = adv_device_open(&options, device);
 	}
 	if (error) {

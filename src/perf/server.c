@@ -35,16 +35,16 @@ struct server {
 	pid_t child;
 	int child_fd; /* a pipe that closes when it exits; -1 without a child */
 	uint64_t child_deadline_ns;
-	union perf_address child_client;
+	union ip_address child_client;
 	bool quits;
 };
 
-static void log_failure(const struct server *server, const union perf_address *client,
+static void log_failure(const struct server *server, const union ip_address *client,
 			const char *side, const char *cause)
 {
-	char address[PERF_ADDRESS_BYTES];
+	char address[IP_TEXT_BYTES];
 
-	server->options->on_failure(perf_address_text(client, address), side, cause);
+	server->options->on_failure(ip_text(client, address), side, cause);
 }
 
 static bool has_request(const struct client *client)

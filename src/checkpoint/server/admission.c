@@ -30,7 +30,7 @@ void client_arrive(struct adv_server *server, int socket)
 {
 	struct hello hello = { PROTOCOL_VERSION, PROTOCOL_VERSION, hello_flags(server),
 			       .gid = adv_device_query(server->fabric.device)->gid };
-	union tcp_address peer = tcp_peer_address(socket);
+	union ip_address peer = ip_peer_address(socket);
 	struct client *client = calloc(1, sizeof(*client));
 
 	if (!client) {

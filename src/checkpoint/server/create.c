@@ -29,10 +29,10 @@ static int settle_options(struct adv_server_options *options,
 }
 
 /* Leaves `host` empty for loopback, where any device will do and no network port need open. */
-static int start_listening(struct adv_server *server, char host[TCP_NAME_BYTES])
+static int start_listening(struct adv_server *server, char host[IP_TEXT_BYTES])
 {
 	struct host_port address;
-	union tcp_address own;
+	union ip_address own;
 	int error = host_port_parse(server->options.listen, &address);
 
 	if (error)
@@ -40,11 +40,11 @@ static int start_listening(struct adv_server *server, char host[TCP_NAME_BYTES])
 	server->listener = adv_socket_listen(address.host, &address.port);
 	if (server->listener < 0)
 		return server->listener;
-	own = tcp_own_address(server->listener);
+	own = ip_own_address(server->listener);
 	tcp_name(&own, server->address);
-	if (tcp_is_loopback(&own))
+	if (ip_is_loopback(&own))
 		return 0;
-	tcp_host_text(&own, host);
+	ip_text(&own, host);
 	if (!server->has_key)
 		return fail(-EACCES,
 			    "to listen on %s the server needs a key: make one with `adverb keygen "
@@ -107,7 +107,7 @@ static int watch(struct adv_server *server, int *fd)
 
 static int start(struct adv_server *server)
 {
-	char host[TCP_NAME_BYTES] = "";
+	char host[IP_TEXT_BYTES] = "";
 	int error;
 
 	server->has_key = server->options.key_file;

@@ -29,17 +29,13 @@ static const uint8_t acceptance[] = { 0xad, 0xb5, 0xad, 0x01 };
 
 void perf_control_init(struct perf_control *control, int fd, bool is_client, uint64_t patience_ns)
 {
-	socklen_t local_length = sizeof(control->local), peer_length = sizeof(control->peer);
-
 	*control = (struct perf_control){ .fd = fd,
 					  .is_client = is_client,
-					  .patience_ns = patience_ns };
-	getsockname(fd, &control->local.any, &local_length);
+					  .patience_ns = patience_ns,
+					  .local = ip_own_address(fd) };
 	control->over_network = control->local.any.sa_family != AF_UNIX;
 	if (control->over_network) {
-		getpeername(fd, &control->peer.any, &peer_length);
-		perf_address_unmap(&control->local);
-		perf_address_unmap(&control->peer);
+		control->peer = ip_peer_address(fd);
 	} else {
 		control->local.v4 = (struct sockaddr_in){ .sin_family = AF_INET,
 							  .sin_addr = { htonl(INADDR_LOOPBACK) } };
@@ -49,9 +45,7 @@ void perf_control_init(struct perf_control *control, int fd, bool is_client, uin
 
 bool perf_control_is_local(const struct perf_control *control)
 {
-	return perf_address_same_host(&control->local, &control->peer) ||
-	       (control->peer.any.sa_family == AF_INET &&
-		ntohl(control->peer.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET);
+	return ip_same_host(&control->local, &control->peer) || ip_is_loopback(&control->peer);
 }
 
 const char *perf_control_peer_name(const struct perf_control *control)

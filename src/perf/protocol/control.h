@@ -8,8 +8,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "base/ip.h"
 #include "perf/error.h"
-#include "perf/protocol/address.h"
 
 struct perf_control {
 	int fd;
@@ -18,7 +18,7 @@ struct perf_control {
 	bool extended; /* the peer is an adverb */
 	bool debug; /* trace each step on standard error */
 	uint64_t patience_ns; /* the longest that a working peer may be silent */
-	union perf_address local, peer; /* loopback unless `over_network` */
+	union ip_address local, peer; /* loopback unless `over_network` */
 	const char *host; /* the server's name, on a client */
 	char peer_error[PERF_TEXT_BYTES / 2]; /* what the peer said when it failed */
 };

@@ -56,36 +56,36 @@ static int make_socket(const struct perf_flow *flow, const struct kind *kind, in
 /* Only on the address that the peer has reached already. The server takes --ip_port. */
 static int bind_and_tell(struct perf_flow *flow, const struct kind *kind, int fd, uint64_t port)
 {
-	union perf_address address = perf_address_with_port(&flow->control->local, (uint16_t)port);
-	socklen_t length = perf_address_length(&address);
-	char text[PERF_ADDRESS_BYTES];
+	union ip_address address = ip_with_port(&flow->control->local, (uint16_t)port);
+	socklen_t length = ip_length(&address);
+	char text[IP_TEXT_BYTES];
 
 	if (bind(fd, &address.any, length) || getsockname(fd, &address.any, &length) ||
 	    (kind->type == SOCK_STREAM && listen(fd, 1)))
 		return perf_fail_errno("cannot take %s port %u of %s", kind->name, (uint16_t)port,
-				       perf_address_text(&flow->control->local, text));
-	return perf_control_send_port(flow->control, perf_address_port(&address));
+				       ip_text(&flow->control->local, text));
+	return perf_control_send_port(flow->control, ip_port(&address));
 }
 
-static int learn_peer(struct perf_control *control, union perf_address *peer)
+static int learn_peer(struct perf_control *control, union ip_address *peer)
 {
 	uint16_t port;
 	int error = perf_control_receive_port(control, &port);
 
-	*peer = perf_address_with_port(&control->peer, port);
+	*peer = ip_with_port(&control->peer, port);
 	return error;
 }
 
 static int connect_to_server(struct perf_flow *flow, const struct kind *kind, int fd)
 {
 	socklen_t length = sizeof(int);
-	union perf_address server;
+	union ip_address server;
 	int error = learn_peer(flow->control, &server), outcome = 0;
 
 	if (error)
 		return error;
 	fcntl(fd, F_SETFL, O_NONBLOCK);
-	if (connect(fd, &server.any, perf_address_length(&server)))
+	if (connect(fd, &server.any, ip_length(&server)))
 		outcome = errno;
 	if (outcome == EINPROGRESS) {
 		error = perf_control_await_fd(flow->control, fd, POLLOUT, "the data connection");
@@ -95,13 +95,13 @@ static int connect_to_server(struct perf_flow *flow, const struct kind *kind, in
 	if (error || !outcome)
 		return error;
 	return perf_fail(-outcome, "cannot connect to the server's %s port %u: %s", kind->name,
-			 perf_address_port(&server), strerror(outcome));
+			 ip_port(&server), strerror(outcome));
 }
 
 /* Replaces the listener in `*fd` by the connection. */
 static int accept_client(struct perf_flow *flow, const struct kind *kind, int *fd, uint64_t port)
 {
-	union perf_address client = { 0 };
+	union ip_address client = { 0 };
 	socklen_t length = sizeof(client);
 	int listener = *fd, error;
 
@@ -113,8 +113,8 @@ static int accept_client(struct perf_flow *flow, const struct kind *kind, int *f
 	if (*fd < 0)
 		error = perf_fail_errno("cannot accept the data connection");
 	close(listener);
-	perf_address_unmap(&client);
-	if (!error && !perf_address_same_host(&client, &flow->control->peer))
+	ip_unmap(&client);
+	if (!error && !ip_same_host(&client, &flow->control->peer))
 		return perf_fail(-EACCES,
 				 "the data connection came from another host than the client");
 	return error;
@@ -154,7 +154,7 @@ static int open_rds(struct perf_flow *flow, struct socket_channel *channel)
 	int fd = -1, error = make_socket(flow, &kinds[SOCKET_RDS], &channel->fd);
 
 	channel->is_addressed = true;
-	perf_address_text(&control->peer, theirs);
+	ip_text(&control->peer, theirs);
 	error = error ?: open_stream(flow, &kinds[SOCKET_TCP], &fd, 0) ?:
 		perf_control_swap(control, theirs, ours, sizeof(ours), "an address");
 	if (fd >= 0)

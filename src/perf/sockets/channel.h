@@ -8,7 +8,7 @@ struct socket_channel {
 	int fd; /* blocking */
 	bool is_stream;
 	bool is_addressed; /* not connected: each datagram goes to `peer` */
-	union perf_address peer;
+	union ip_address peer;
 	uint8_t *buffer;
 	uint64_t sent, received; /* in all rounds */
 	uint8_t tag; /* the first byte of the latest datagram that the leader sent */

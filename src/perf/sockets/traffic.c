@@ -52,7 +52,7 @@ static int send_message(struct perf_flow *flow)
 	for (size_t done = 0; done < flow->message_bytes;) {
 		ssize_t put =
 			sendto(channel->fd, channel->buffer + done, flow->message_bytes - done,
-			       flags, to, to ? perf_address_length(&channel->peer) : 0);
+			       flags, to, to ? ip_length(&channel->peer) : 0);
 
 		if (perf_flow_must_leave(flow) && !flow->control->extended)
 			return 0;
@@ -73,14 +73,14 @@ static int send_message(struct perf_flow *flow)
 /* Returns 0 for a datagram that is not a message of this test. */
 static ssize_t receive_datagram(struct perf_flow *flow, struct socket_channel *channel)
 {
-	union perf_address from = { 0 };
+	union ip_address from = { 0 };
 	socklen_t length = sizeof(from);
 	ssize_t got = recvfrom(channel->fd, channel->buffer, flow->message_bytes, MSG_TRUNC,
 			       &from.any, &length);
 
 	if (got < 0)
 		return got;
-	if (got != flow->message_bytes || !perf_address_same_host(&from, &flow->control->peer)) {
+	if (got != flow->message_bytes || !ip_same_host(&from, &flow->control->peer)) {
 		flow->errors[PERF_RECEIVED]++;
 		return 0;
 	}

@@ -9,10 +9,10 @@
 #define STOCK_HEAD_START_NS (50 * NS_PER_MS)
 
 /* A stock qperf uses IPv4 for this, even if its control connection does not. */
-static int find_server(const struct perf_control *control, char text[PERF_ADDRESS_BYTES])
+static int find_server(const struct perf_control *control, char text[IP_TEXT_BYTES])
 {
 	const struct addrinfo hints = { .ai_family = AF_INET };
-	union perf_address server = control->is_client ? control->peer : control->local;
+	union ip_address server = control->is_client ? control->peer : control->local;
 	struct addrinfo *found;
 
 	if (!control->extended && server.any.sa_family != AF_INET) {
@@ -30,13 +30,13 @@ static int find_server(const struct perf_control *control, char text[PERF_ADDRES
 			freeaddrinfo(found);
 		}
 	}
-	perf_address_text(&server, text);
+	ip_text(&server, text);
 	return 0;
 }
 
 int verbs_open_device_by_cm(struct verbs_link *link)
 {
-	char server[PERF_ADDRESS_BYTES];
+	char server[IP_TEXT_BYTES];
 	int error =
 		find_server(link->flow->control, server)
 			?: perf_check(adv_device_open(
@@ -83,7 +83,7 @@ int verbs_connect_by_cm(struct verbs_link *link, struct verbs_lane *lane)
 		.timeout_ns = control->patience_ns,
 		.flags = control->is_client ? ADV_AWAIT_LISTENER : 0,
 	};
-	char server[PERF_ADDRESS_BYTES];
+	char server[IP_TEXT_BYTES];
 	int error =
 		find_server(control, server)
 			?: perf_check(adv_qp_create(
