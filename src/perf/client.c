@@ -244,9 +244,7 @@ static int end_server(struct call *call)
 {
 	if (call->ignores_quit)
 		call->client->on_note(call->client->context, false, "the server ignores quit");
-	return perf_control_send(&call->control, PERF_SYNC_BEFORE, strlen(PERF_SYNC_BEFORE),
-				 PERF_SYNC_BEFORE)
-		       ?: perf_control_expect(&call->control, PERF_SYNC_BEFORE);
+	return perf_control_synchronize(&call->control);
 }
 
 /* A stock qperf tells its configuration only when that is the test. */

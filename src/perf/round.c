@@ -10,12 +10,10 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "perf/protocol/extension.h"
-#include "perf/protocol/qperf.h"
 #include "perf/worker.h"
 
 #define PULSE_NS (250 * NS_PER_MS)
@@ -327,10 +325,7 @@ static int play(struct round *round, struct perf_tally *tally)
 	uint64_t before_ns[PERF_CLOCKS], after_ns[PERF_CLOCKS];
 	int error;
 
-	if ((error = start_workers(round, false)) ||
-	    (error = perf_control_send(control, PERF_SYNC_BEFORE, strlen(PERF_SYNC_BEFORE),
-				       PERF_SYNC_BEFORE)) ||
-	    (error = perf_control_expect(control, PERF_SYNC_BEFORE)))
+	if ((error = start_workers(round, false)) || (error = perf_control_synchronize(control)))
 		return error;
 	perf_read_clocks(before_ns);
 	error = start_workers(round, true);

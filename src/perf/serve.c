@@ -39,9 +39,7 @@ static int send_configuration(struct perf_control *control)
 
 static int agree_to_quit(struct perf_control *control, const struct perf_limits *limits)
 {
-	return perf_control_send(control, PERF_SYNC_BEFORE, strlen(PERF_SYNC_BEFORE),
-				 PERF_SYNC_BEFORE) ?:
-	       perf_control_expect(control, PERF_SYNC_BEFORE) ?: !limits->ignores_quit;
+	return perf_control_synchronize(control) ?: !limits->ignores_quit;
 }
 
 static int measure(struct perf_session *session, const struct perf_limits *limits)

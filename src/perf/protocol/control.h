@@ -42,6 +42,8 @@ int perf_control_send_port(struct perf_control *control, uint16_t port);
 int perf_control_receive_port(struct perf_control *control, uint16_t *port);
 /* Fails unless the next message is `text`. */
 int perf_control_expect(struct perf_control *control, const char *text);
+/* Returns when both sides have come this far. */
+int perf_control_synchronize(struct perf_control *control);
 
 /* Between adverbs only. The first takes over `json`, which may be NULL for want of memory. */
 int perf_control_send_json(struct perf_control *control, json_t *json, const char *what);
