@@ -74,8 +74,7 @@ static void read_operands(struct order *order, char **operands)
 		if (order->to_server)
 			cli_fail(EXIT_USAGE,
 				 "'%s' and '%s' are both on a server; put ./ before a local name "
-				 "that "
-				 "has a colon",
+				 "that has a colon",
 				 operands[i], order->destination);
 		if (place.is_checkpoint && count > 1)
 			cli_fail(EXIT_USAGE, "a checkpoint must be the only source");

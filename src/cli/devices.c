@@ -3,13 +3,13 @@
 #include <endian.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "cli/commands.h"
+#include "cli/json_text.h"
 #include "cli/message.h"
 #include "cli/options.h"
 
@@ -81,8 +81,8 @@ static int describe_devices(json_t *ports)
 		int error = describe_device(*device, ports);
 
 		if (error) {
-			fprintf(stderr, "adverb: cannot query %s: %s\n",
-				ibv_get_device_name(*device), strerror(error));
+			cli_note("cannot query %s: %s", ibv_get_device_name(*device),
+				 strerror(error));
 			exit_code = EXIT_FAILURE;
 		}
 	}
@@ -129,13 +129,11 @@ int devices_main(int argc __attribute__((unused)), char **argv)
 	ports = json_array();
 	exit_code = describe_devices(ports);
 	if (as_json) {
-		json_dumpf(ports, stdout, JSON_INDENT(2));
-		putchar('\n');
+		json_print(json_incref(ports));
 	} else if (json_array_size(ports)) {
 		print_table(ports);
 	} else if (exit_code == EXIT_SUCCESS) {
-		fputs("adverb: no RDMA card found; --devices software lists the software device\n",
-		      stderr);
+		cli_note("no RDMA card found; --devices software lists the software device");
 	}
 	json_decref(ports);
 	return exit_code;

@@ -1,12 +1,12 @@
 /* `adverb env`: prints the variables that `adverb run` would set. */
 #include <ctype.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "cli/commands.h"
+#include "cli/json_text.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/preload.h"
@@ -63,9 +63,7 @@ static void print_json(const char *const *names)
 		if (json_object_set_new(object, *names, json_string(getenv(*names))))
 			cli_fail(EXIT_FAILURE, "%s is not UTF-8, as JSON needs; use --format sh",
 				 *names);
-	json_dumpf(object, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-	putchar('\n');
-	json_decref(object);
+	json_print(object);
 }
 
 static const struct format {

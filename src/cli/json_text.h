@@ -1,4 +1,4 @@
-/* Names that need not be UTF-8, as JSON. */
+/* The JSON that the commands print, with names that need not be UTF-8. */
 #pragma once
 #include <jansson.h>
 

@@ -85,11 +85,8 @@ static void tell_regression(const struct report_run *base, const struct report_r
 	char *verdict = isnan(loss)
 				? cli_format("%s", entry ? "has no figure" : "is missing")
 				: cli_format("is %.1f%% worse than in %s", 100 * loss, base->path);
-	char *line = cli_format("adverb: %s: %s at %.0f bytes %s", run->path, was->name, was->bytes,
-				verdict);
 
-	cli_put_line(stderr, line);
-	free(line);
+	cli_note("%s: %s at %.0f bytes %s", run->path, was->name, was->bytes, verdict);
 	free(verdict);
 }
 

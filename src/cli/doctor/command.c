@@ -1,13 +1,13 @@
 /* `adverb doctor`: what this host offers RDMA, what each lack costs, and how to cure it. */
 #include "cli/doctor/doctor.h"
 
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/util.h"
 #include "cli/commands.h"
+#include "cli/json_text.h"
 #include "cli/message.h"
 #include "cli/options.h"
 
@@ -90,12 +90,7 @@ int doctor_main(int argc __attribute__((unused)), char **argv)
 	examine_locked_memory(examine_devices());
 	if (operands[0])
 		(listens ? answer_examination : examine_path)(operands[0], port, timeout_ns);
-	if (results) {
-		json_t *all = json_pack("{si so}", "version", JSON_VERSION, "results", results);
-
-		json_dumpf(all, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-		putchar('\n');
-		json_decref(all);
-	}
+	if (results)
+		json_print(json_pack("{si so}", "version", JSON_VERSION, "results", results));
 	return has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
