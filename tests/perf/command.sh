@@ -33,6 +33,13 @@ test_options_act_on_the_tests_that_follow_with_qperfs_suffixes() {
 	json_holds 'map(.msg_size) == [2048, 2000, 1000000, 1000]'
 }
 
+test_an_atomic_has_8_bytes_but_in_qperfs_own_lines() {
+	exits 0 "$adverb" perf -n 9 ver_rc_fetch_add rc_fetch_add_mr -m 80 ver_rc_compare_swap
+	[[ $(grep -cE '^    msg_size += +8 bytes$' out) == 3 ]] || fail "$(<out)"
+	exits 0 "$adverb" perf -n 9 -vvu ver_rc_fetch_add
+	grep -qE '^    msg_size += +64 KiB' out || fail "$(<out)"
+}
+
 test_options_after_the_last_test_act_on_those_that_had_none() {
 	exits 0 "$adverb" perf rc_lat -m 8 rc_bw -m 100 --time 0.0002m --json
 	json_holds 'map(.msg_size) == [100, 8] and all(.client.parameters.time == 0.012)'

@@ -145,6 +145,11 @@ static void add_parameters(struct page *page, uint64_t spelled)
 	for (enum perf_parameter id = 0; id < PERF_PARAMETERS; id++) {
 		if (!(shown & PERF_BIT(id)))
 			continue;
+		/* To qperf's checked atomics, --msg_size is the room for their results. */
+		if (id == PERF_MSG_SIZE && page->style->details) {
+			add(page, "msg_size", PERF_BYTES, page->result->message_bytes);
+			continue;
+		}
 		if (sides_agree(page->result->parameters, id)) {
 			add_parameter(page, id, PERF_LOCAL, "");
 			continue;
