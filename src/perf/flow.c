@@ -2,7 +2,6 @@
 #include "perf/flow.h"
 
 #include <adverb/engine.h>
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
@@ -21,51 +20,6 @@ int perf_flow_reserve(struct perf_flow *flow, uint64_t bytes)
 				 ? "this host has"
 				 : "the server's --max_memory allows",
 			 align_up(bytes, MIB) / MIB);
-}
-
-void perf_flow_set_place(struct perf_flow *flow, const struct adv_device *device)
-{
-	const struct adv_device_info *info = adv_device_query(device);
-	struct perf_place *place = &flow->place;
-
-	*place = (struct perf_place){ .port = info->port, .gid_index = info->gid_index };
-	perf_copy_as_text(place->device, sizeof(place->device), info->name, SIZE_MAX);
-	flow->on_ethernet = info->port_attributes->link_layer == IBV_LINK_LAYER_ETHERNET;
-	if (flow->on_ethernet || *flow->parameters.gid)
-		inet_ntop(AF_INET6, &info->gid, place->gid, sizeof(place->gid));
-}
-
-/*
- * The port whose GID is this end's address on the control connection is on the way to the peer.
- * A peer on this host is reached by any port, and a stock qperf takes the first.
- */
-int perf_flow_open_device(struct perf_flow *flow, struct adv_device **device)
-{
-	const struct perf_control *control = flow->control;
-	struct adv_device_options options = { .size = sizeof(options) };
-	char name[PERF_NAME_BYTES], address[IP_TEXT_BYTES];
-	int error = -ENODEV;
-
-	perf_split_id(flow->parameters.id, name, &options.port);
-	options.name = *name ? name : NULL;
-	if (!*flow->parameters.gid && control->extended &&
-	    (*name || !perf_control_is_local(control))) {
-		options.gid = ip_text(&control->local, address);
-		error = adv_device_open(&options, device);
-	}
-	if (error) {
-		options.gid = *flow->parameters.gid ? flow->parameters.gid : NULL;
-		error = perf_check(adv_device_open(&options, device));
-	}
-	if (!error)
-		perf_flow_set_place(flow, *device);
-	return error;
-}
-
-bool perf_flow_lids_reach_peer(const struct perf_flow *flow)
-{
-	return !flow->on_ethernet &&
-	       (!perf_is_software(&flow->place) || perf_control_is_local(flow->control));
 }
 
 int perf_flow_wait_policy(const struct perf_flow *flow)

@@ -30,6 +30,24 @@ test_between_hosts_each_side_finds_its_device_and_every_byte_arrives() {
 	mentions err 'one side is on InfiniBand and the other on RoCE'
 }
 
+far_port_is() {
+	"${far[@]}" "$adverb" devices | grep -E "^adv_far +1 +$1 " >/dev/null
+}
+
+# A dormant interface still carries the control connection.
+test_a_port_that_is_down_is_named() {
+	local status=0
+
+	serve "${far[@]}" --
+	"${far[@]}" ip link set far state dormant
+	eventually far_port_is down
+	timeout 60 "$adverb" perf 192.0.2.2 -lp "$port" "${quick[@]}" rc_lat 2>err || status=$?
+	"${far[@]}" ip link set far state up
+	eventually far_port_is active
+	((status == 1)) || fail "exit code $status"
+	mentions err 'rc_lat: server: port 1 of adv_far, which has 192.0.2.2, is not active'
+}
+
 test_ipv6() {
 	[[ -d /proc/sys/net/ipv6 ]] || return 0
 	serve "${far[@]}" --

@@ -96,8 +96,10 @@ static int agree_on_path(struct verbs_link *link, const struct end *ours, const 
 	uint32_t most = min_u32(ours->path.mtu_bytes, theirs->path.mtu_bytes);
 
 	if (ours->path.ethernet != theirs->path.ethernet)
-		return perf_fail(-ENETUNREACH, "one side is on InfiniBand and the other on RoCE; "
-					       "choose devices of one kind with --id");
+		return perf_fail(-ENETUNREACH,
+				 "one side is on InfiniBand and the other on RoCE; "
+				 "choose devices of one kind with --id, or see whether "
+				 "`adverb devices` shows a port that is down");
 	if (parameters->mtu_size > most)
 		return perf_fail(-EINVAL, "the ports allow an --mtu_size of at most %u", most);
 	parameters->mtu_size = parameters->mtu_size ?: most;
