@@ -50,6 +50,16 @@ int perf_pattern_check(const void *data, size_t bytes, uint64_t key, uint64_t me
 	return 0;
 }
 
+int perf_pattern_check_word(uint64_t found, uint64_t due, uint64_t atomic)
+{
+	if (found == due)
+		return 0;
+	return perf_fail(-EBADMSG,
+			 "verification failed: atomic %" PRIu64 " found %#" PRIx64
+			 ", and should have found %#" PRIx64,
+			 atomic, found, due);
+}
+
 void perf_touch(const void *data, size_t bytes)
 {
 	uint64_t sum = 0, word;

@@ -11,6 +11,7 @@ source "$(dirname "$0")/../engine/common.sh"
 		rc_{compare_swap,fetch_add}_mr ver_rc_{compare_swap,fetch_add})
 	lossy_tests=({uc,ud}_{bw,bi_bw,lat} uc_rdma_write_{bw,lat,poll_lat})
 	xrc_tests=(xrc_{bw,bi_bw,lat})
+	endpoint_tests=(tag_{lat,bw} rma_{write,read}_bw atomic_mr)
 	socket_tests=({tcp,udp}_{bw,lat})
 	# Short, and patient with a busy machine.
 	quick=(-t 0.01 -to 30)

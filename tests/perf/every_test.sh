@@ -128,6 +128,33 @@ test_a_planted_error_is_caught() {
 	exits 0 "${meddle[@]}" SPOIL=5 "$adverb" perf -to 30 -n 9 -m 1000 rc_bw
 }
 
+test_the_endpoints_data_is_verified() {
+	local size
+
+	for size in 1 5000 300000; do
+		exits 0 "$adverb" perf --json -to 30 -cp 0 -n 300 --verify -m "$size" "${endpoint_tests[@]}"
+		measured "${endpoint_tests[@]}"
+		json_holds 'all(.messages == 300 and .server.parameters.verify == 1)'
+	done
+	serve "${far[@]}" --
+	ask 0 192.0.2.2 --json --verify -f1 --depth 3 -m 70000 "${endpoint_tests[@]}"
+	measured "${endpoint_tests[@]}"
+}
+
+test_a_planted_error_of_the_endpoint_is_caught() {
+	local test spoiled=("${meddle[@]}" SPOIL_OPERATION=5 "$adverb" perf -to 30 -n 9 -m 1000 --depth 1)
+
+	for test in 'tag_lat: server: verification failed: byte 500 of message 4' \
+		'tag_bw: server: verification failed: byte 500 of message 4' \
+		'rma_write_bw: client: verification failed: byte 500 of message 2' \
+		'rma_read_bw: client: verification failed: byte 0 of message 4' \
+		'atomic_mr: client: verification failed: atomic 5 found'; do
+		exits 1 "${spoiled[@]}" --verify "${test%%:*}"
+		mentions err "$test"
+	done
+	exits 0 "${spoiled[@]}" tag_bw
+}
+
 test_loss_is_counted_and_a_lost_answer_does_not_stall_the_test() {
 	exits 0 "${meddle[@]}" LOSE=5 "$adverb" perf --json -to 30 -n 9 -m 100 --warm_up 0 udp_bw
 	json_holds '.[0] | .sent_messages == 9 and .lost_messages == 1 and .messages == 8'

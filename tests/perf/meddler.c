@@ -1,7 +1,9 @@
 /*
- * Preloaded into `adverb perf`. SPOIL=N damages a process's Nth request or message, LOSE=N drops
- * its Nth datagram, SHOW=1 prints the paths that its QPs are given, and HOST_NAME renames its host.
+ * Preloaded into `adverb perf`. SPOIL=N damages a process's Nth request or message, and
+ * SPOIL_OPERATION=N its Nth operation on an endpoint. LOSE=N drops its Nth datagram, SHOW=1 prints
+ * the paths that its QPs are given, and HOST_NAME renames its host.
  */
+#include <adverb/endpoint.h>
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
@@ -14,13 +16,13 @@
 #pragma GCC visibility push(default)
 
 static int (*real_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
-static long count;
+static long count, operations;
 
-static bool is_turn_of(const char *variable)
+static bool is_turn_of(const char *variable, long turn)
 {
 	const char *value = getenv(variable);
 
-	return value && strtol(value, NULL, 10) == count;
+	return value && strtol(value, NULL, 10) == turn;
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *given, struct ibv_send_wr **bad)
@@ -28,7 +30,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *given, struct ibv_se
 	struct ibv_send_wr request = *given;
 
 	count++;
-	if (!is_turn_of("SPOIL"))
+	if (!is_turn_of("SPOIL", count))
 		return real_post_send(qp, given, bad);
 	if (request.opcode == IBV_WR_RDMA_READ)
 		request.wr.rdma.remote_addr++;
@@ -75,9 +77,45 @@ ssize_t sendto(int fd, const void *buf, size_t n, int flags, __CONST_SOCKADDR_AR
 	       socklen_t addr_len)
 {
 	count++;
-	if (is_turn_of("SPOIL"))
+	if (is_turn_of("SPOIL", count))
 		((char *)(uintptr_t)buf)[n / 2] ^= 1;
-	return is_turn_of("LOSE") ? (ssize_t)n : NEXT(sendto)(fd, buf, n, flags, addr, addr_len);
+	return is_turn_of("LOSE", count) ? (ssize_t)n
+					 : NEXT(sendto)(fd, buf, n, flags, addr, addr_len);
+}
+
+static void spoil_in_turn(const struct adv_operation *operation)
+{
+	if (is_turn_of("SPOIL_OPERATION", ++operations))
+		((char *)operation->iov->iov_base)[operation->iov->iov_len / 2] ^= 1;
+}
+
+int adv_endpoint_send(struct adv_endpoint *endpoint, const struct adv_operation *operation)
+{
+	spoil_in_turn(operation);
+	return NEXT(adv_endpoint_send)(endpoint, operation);
+}
+
+int adv_endpoint_write(struct adv_endpoint *endpoint, const struct adv_operation *operation)
+{
+	spoil_in_turn(operation);
+	return NEXT(adv_endpoint_write)(endpoint, operation);
+}
+
+int adv_endpoint_atomic(struct adv_endpoint *endpoint, const struct adv_operation *operation,
+			const struct adv_atomic *atomic)
+{
+	spoil_in_turn(operation);
+	return NEXT(adv_endpoint_atomic)(endpoint, operation, atomic);
+}
+
+int adv_endpoint_read(struct adv_endpoint *endpoint, const struct adv_operation *operation)
+{
+	struct adv_operation request = *operation;
+	struct adv_span span = *operation->spans;
+
+	span.address += is_turn_of("SPOIL_OPERATION", ++operations);
+	request.spans = &span;
+	return NEXT(adv_endpoint_read)(endpoint, &request);
 }
 
 int uname(struct utsname *name)

@@ -97,10 +97,5 @@ int verbs_examine_result(struct verbs_link *link, struct verbs_lane *lane, uint6
 	if (!verbs_is_atomic(link))
 		return examine(link, lane, data, number);
 	memcpy(&word, data, sizeof(word));
-	if (!link->checks || word == word_before(link, number))
-		return 0;
-	return perf_fail(-EBADMSG,
-			 "verification failed: atomic %" PRIu64 " found %#" PRIx64
-			 ", and should have found %#" PRIx64,
-			 number, word, word_before(link, number));
+	return link->checks ? perf_pattern_check_word(word, word_before(link, number), number) : 0;
 }
