@@ -81,10 +81,9 @@ static bool accepts_profile(const char *value)
 
 static bool accepts_scale(const char *value)
 {
-	size_t digits = strspn(value, "0123456789");
+	uint64_t scale;
 
-	return digits && digits <= 6 && !value[digits] && strtoul(value, NULL, 10) >= 1 &&
-	       strtoul(value, NULL, 10) <= 100000;
+	return scan_number(&value, 1, 100000, &scale) && !*value;
 }
 
 const struct setting settings[SETTING_COUNT] = {

@@ -1,13 +1,14 @@
 /* Makes the statistics segment and hands out its records. */
 #include "base/stats.h"
 
+#include "base/file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -86,19 +87,12 @@ void stats_end(void)
 
 static void make_segment(void)
 {
-	struct rlimit file_size;
+	int fd = memfd_make(STATS_MEMFD_NAME, sizeof(*segment));
 	void *memory;
-	int fd;
 
-	/* Growing a file beyond the limit would kill the program with SIGXFSZ. */
-	if (getrlimit(RLIMIT_FSIZE, &file_size) || file_size.rlim_cur < sizeof(*segment))
-		return;
-	fd = memfd_create(STATS_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return;
-	/* The seal spares readers a SIGBUS. */
-	if (ftruncate(fd, sizeof(*segment)) ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) || fstat(fd, &segment_identity))
+	if (fcntl(fd, F_ADD_SEALS, F_SEAL_GROW) || fstat(fd, &segment_identity))
 		goto close_fd;
 	memory = mmap(NULL, sizeof(*segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)

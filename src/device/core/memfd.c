@@ -4,28 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-int memfd_make(const char *name, size_t bytes)
-{
-	struct rlimit limit;
-
-	/* Growing a file past this limit raises SIGXFSZ, which would end the program. */
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < bytes) {
-		errno = EFBIG;
-		return -1;
-	}
-
-	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (fd >= 0 && (ftruncate(fd, (off_t)bytes) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))) {
-		close(fd);
-		return -1;
-	}
-	return fd;
-}
 
 bool memfd_holds(int fd, size_t bytes)
 {

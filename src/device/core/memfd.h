@@ -1,10 +1,9 @@
 /* Shared memory that leaves nothing in the file system and cannot shrink under a peer. */
 #pragma once
+#include "base/file.h"
+
 #include <stdbool.h>
 #include <stddef.h>
-
-/* Returns a descriptor, or -1 with errno. */
-int memfd_make(const char *name, size_t bytes);
 
 /* Whether `fd` is sealed against shrinking and holds at least `bytes`. */
 bool memfd_holds(int fd, size_t bytes);

@@ -1,10 +1,10 @@
 /* Notes on Unix sockets. The system calls are raw, because the wrappers can cancel a thread. */
 #include "device/core/note.h"
 
+#include "base/file.h"
 #include "base/util.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -27,13 +27,10 @@ int note_socket(void)
 
 static bool every_uid_is_mapped(void)
 {
-	char map[64] = "";
-	int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
-	bool whole = fd >= 0 && read(fd, map, sizeof(map) - 1) > 0 && strstr(map, " 4294967295\n");
+	char map[64];
 
-	if (fd >= 0)
-		close(fd);
-	return whole;
+	file_read_text("/proc/self/uid_map", map, sizeof(map));
+	return strstr(map, " 4294967295\n");
 }
 
 bool note_peer_is_same_user(int socket, pid_t *pid)

@@ -1,12 +1,11 @@
 /* Starts the device's one thread, whose life stands for the node's. */
 #include "device/core/thread.h"
 
-#include "base/clock.h"
+#include "base/thread.h"
 #include "device/core/node.h"
 
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -70,17 +69,13 @@ static void *thread_main(void *argument)
 int thread_start(pthread_t *thread, void (*body)(void))
 {
 	struct launch launch = { .body = body };
-	sigset_t all, before;
 
 	sem_init(&launch.started, 0, 0);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	int error = pthread_create(thread, NULL, thread_main, &launch);
+	int error = thread_spawn(thread, thread_main, &launch);
 
 	while (!error && sem_wait(&launch.started))
 		;
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	sem_destroy(&launch.started);
 	return error;
 }

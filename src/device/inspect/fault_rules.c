@@ -83,11 +83,6 @@ static void set_ports(bool down)
 	raise_everywhere(down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
 }
 
-static bool is_working(const struct qp *qp)
-{
-	return qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR;
-}
-
 static void kill_qp(struct qp *qp)
 {
 	qp_raise(qp, IBV_EVENT_QP_FATAL);
@@ -101,7 +96,7 @@ static void kill_device(void)
 	device_is_dead = true;
 	raise_everywhere(IBV_EVENT_DEVICE_FATAL);
 	table_for_each(struct qp, qp, &node.qps)
-		if (is_working(qp))
+		if (qp_is_working(qp))
 			qp_settle_and_fail(qp);
 }
 
@@ -212,7 +207,7 @@ void fault_for_request(struct qp *qp, const struct send_wqe *wqe, struct flight 
 			meet_no_receive(qp, flight, rule->duration_ns);
 		else if (rule->kind != FAULT_FATAL_QP)
 			strike_device(rule);
-		else if (is_working(qp))
+		else if (qp_is_working(qp))
 			kill_qp(qp);
 	}
 }

@@ -46,7 +46,7 @@ void cqs_settle_overruns(void)
 	while (overrun_unsettled) {
 		overrun_unsettled = false;
 		table_for_each(struct qp, qp, &node.qps)
-			if (qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR &&
+			if (qp_is_working(qp) &&
 			    (has_overrun(qp->send_cq) || has_overrun(qp->recv_cq))) {
 				qp_raise(qp, IBV_EVENT_QP_FATAL);
 				qp_fail(qp);

@@ -1,6 +1,7 @@
 /* The software devices and their addresses. */
 #include "device/objects/device.h"
 
+#include "base/file.h"
 #include "base/settings.h"
 #include "device/core/node.h"
 #include "device/inspect/inspect.h"
@@ -9,7 +10,6 @@
 #include "device/roce/interfaces.h"
 #include "device/transport/retry.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,16 +39,13 @@ uint64_t device_hash(const void *bytes, size_t length)
 /* The same in all processes that can reach each other, and almost surely in no others. */
 static uint64_t host_identity(void)
 {
-	uint64_t hash = fabric;
-	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-	char boot_id[36];
+	char boot_id[sizeof("01234567-0123-0123-0123-0123456789ab")];
 	struct stat namespace;
 
-	if (fd >= 0) {
-		if (read(fd, boot_id, sizeof(boot_id)) == sizeof(boot_id))
-			hash = hash_bytes(hash, boot_id, sizeof(boot_id));
-		close(fd);
-	}
+	file_read_text("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id));
+
+	uint64_t hash = hash_bytes(fabric, boot_id, strlen(boot_id));
+
 	if (!stat("/proc/thread-self/ns/net", &namespace))
 		hash = hash_bytes(hash, &namespace.st_ino, sizeof(namespace.st_ino));
 	return hash;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/event_subject.h"
+#include "base/thread.h"
 #include "device/core/tally.h"
 #include "device/objects/cq.h"
 #include "device/objects/qp.h"
@@ -94,7 +95,7 @@ void events_ack(struct ibv_async_event *event)
 
 void events_await_acks(const struct event_source *source)
 {
-	struct timespec deadline = timespec_from_ns(clock_now_ns() + THREADS_PATIENCE_NS);
+	uint64_t deadline_ns = clock_now_ns() + THREADS_PATIENCE_NS;
 	bool checks = inspecting(INSPECT_CHECK), is_late = false;
 
 	pthread_mutex_lock(&ack_mutex);
@@ -103,8 +104,7 @@ void events_await_acks(const struct event_source *source)
 			break;
 		checks = checks && !is_late;
 		if (checks)
-			is_late = pthread_cond_clockwait(&acked, &ack_mutex, CLOCK_MONOTONIC,
-							 &deadline);
+			is_late = condition_wait_until(&acked, &ack_mutex, deadline_ns);
 		else
 			pthread_cond_wait(&acked, &ack_mutex);
 	}

@@ -67,6 +67,11 @@ static inline struct device *qp_device(const struct qp *qp)
 	return to_device(qp->ex.qp_base.context->device);
 }
 
+static inline bool qp_is_working(const struct qp *qp)
+{
+	return qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR;
+}
+
 static inline bool qp_is_reliable(const struct qp *qp)
 {
 	return qp->type != IBV_QPT_UC && qp->type != IBV_QPT_UD;

@@ -32,6 +32,11 @@ static inline bool is_window_key(uint32_t key)
 	return (key & WINDOW_MARK_MASK) == WINDOW_MARK;
 }
 
+static inline struct shared_mw *mw_of_key(struct tables *tables, uint32_t key)
+{
+	return &tables->mws[key >> KEY_TAG_BITS & (MAX_MW - 1)];
+}
+
 /* Checked memory, by its address in the process that owns it. */
 struct extent {
 	uint64_t address;

@@ -268,7 +268,7 @@ int post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **b
 		*bad = wr;
 		return EIO;
 	}
-	if (likely(qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR && rq->view.max_sge &&
+	if (likely(qp_is_working(qp) && rq->view.max_sge &&
 		   (rq_count(rq) || qp->type != IBV_QPT_UD) && !inspecting(INSPECT_ANY))) {
 		uint32_t posted = rq->posted;
 

@@ -5,7 +5,7 @@ enum verdict judge_window(struct tables *tables, const struct shared_qp *qp, uin
 			  const struct opcode_rule *rule, const struct ibv_sge *range,
 			  struct extents *extents)
 {
-	struct shared_mw *mw = &tables->mws[range->lkey >> KEY_TAG_BITS & (MAX_MW - 1)];
+	struct shared_mw *mw = mw_of_key(tables, range->lkey);
 
 	extents->count = 1;
 	if (!is_window_key(range->lkey) ||

@@ -5,6 +5,7 @@
  */
 #include "device/cm/host/descriptor.h"
 
+#include "base/file.h"
 #include "device/cm/binding.h"
 #include "device/cm/command.h"
 #include "device/cm/exchange.h"
@@ -228,7 +229,7 @@ dev_t descriptor_device_number(void)
 {
 	char text[32], *colon;
 
-	system_read_file("/sys/class/misc/rdma_cm/dev", text, sizeof(text));
+	file_read_text("/sys/class/misc/rdma_cm/dev", text, sizeof(text));
 
 	unsigned long major = strtoul(text, &colon, 10);
 

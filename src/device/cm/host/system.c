@@ -2,11 +2,11 @@
 #include "device/cm/host/system.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "device/cm/host.h"
 #include "device/cm/timer.h"
 #include "device/core/progress.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -21,16 +21,6 @@ void system_close(int fd)
 
 	if (fd >= 0)
 		syscall(SYS_close, fd);
-	errno = error;
-}
-
-void system_read_file(const char *path, char *text, size_t size)
-{
-	int error = errno, fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
-
-	text[length > 0 ? length : 0] = '\0';
-	system_close(fd);
 	errno = error;
 }
 
@@ -134,7 +124,7 @@ bool host_binds_ipv6_only(void)
 {
 	char text[4];
 
-	system_read_file("/proc/sys/net/ipv6/bindv6only", text, sizeof(text));
+	file_read_text("/proc/sys/net/ipv6/bindv6only", text, sizeof(text));
 	return text[0] == '1';
 }
 

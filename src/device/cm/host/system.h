@@ -12,8 +12,6 @@ void system_forget(void);
 
 /* Keeps errno, and is no cancellation point. */
 void system_close(int fd);
-/* Gives an empty text if the file cannot be read. */
-void system_read_file(const char *path, char *text, size_t size);
 /* An abstract name, which only this network namespace sees and which ends with its socket. */
 socklen_t system_name(struct sockaddr_un *address, const char *kind, uint32_t number);
 

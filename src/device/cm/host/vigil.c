@@ -5,6 +5,7 @@
 #include "device/cm/exchange.h"
 #include "device/cm/host.h"
 #include "device/cm/host/system.h"
+#include "device/core/note.h"
 #include "device/core/progress.h"
 
 #include <fcntl.h>
@@ -68,23 +69,13 @@ static struct vigil *add_vigil(struct list *list, int fd, uint32_t node_number)
 	return NULL;
 }
 
-static bool is_same_user(int fd)
-{
-	struct ucred peer;
-	socklen_t length = sizeof(peer);
-
-	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) && peer.uid == geteuid();
-}
-
 static void admit(struct watcher *watcher)
 {
-	int fd = accept4(watcher->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = note_accept(watcher->fd);
 
-	if (fd >= 0 && is_same_user(fd))
+	if (fd >= 0)
 		add_vigil(&borne, fd, 0);
-	else if (fd >= 0)
-		system_close(fd);
-	else if (errno != EAGAIN && errno != ECONNABORTED)
+	else if (errno != EAGAIN && errno != ECONNABORTED && errno != EACCES)
 		progress_close(&door);
 }
 

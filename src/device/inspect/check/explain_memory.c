@@ -102,7 +102,7 @@ bool explain_range(struct reason *reason, struct tables *tables, uint32_t pd,
 static bool explain_window(struct reason *reason, struct tables *tables, const struct shared_qp *qp,
 			   uint32_t pd, const struct ibv_sge *range, uint32_t access)
 {
-	struct shared_mw *mw = &tables->mws[range->lkey >> KEY_TAG_BITS & (MAX_MW - 1)];
+	struct shared_mw *mw = mw_of_key(tables, range->lkey);
 	uint32_t key = load_acquire(&mw->range.key);
 
 	if (!key)
