@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -99,6 +100,45 @@ static void paths_are_relative_to_an_open_directory(void **state)
 	close(directory);
 }
 
+static void a_path_may_leave_the_view_and_come_back(void **state)
+{
+	struct stat status;
+	char path[PATH_MAX];
+
+	(void)state;
+	assert_string_equal(realpath(DEVICE "/../../infiniband/adv0/./ports/2/../1/", path), PORT);
+	assert_int_equal(stat(DEVICE "/../../infiniband/", &status), 0);
+	assert_true(S_ISDIR(status.st_mode));
+	assert_fails(stat(DEVICE "/../../infiniband/adv1", &status), ENOENT);
+}
+
+static void a_file_closes_on_exec_only_if_asked_to(void **state)
+{
+	int kept = open(PORT "/state", O_RDONLY),
+	    closed = open(PORT "/state", O_RDONLY | O_CLOEXEC);
+
+	(void)state;
+	assert_int_equal(fcntl(kept, F_GETFD), 0);
+	assert_int_equal(fcntl(closed, F_GETFD), FD_CLOEXEC);
+	close(kept);
+	close(closed);
+}
+
+static void a_limit_on_file_sizes_gives_an_error_and_no_signal(void **state)
+{
+	struct rlimit before;
+
+	(void)state;
+	assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
+	assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 0, before.rlim_max }), 0);
+
+	int fd = open(PORT "/state", O_RDONLY), error = errno;
+
+	assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
+	assert_int_equal(fd, -1);
+	assert_int_equal(error, EFBIG);
+}
+
 static void directories_are_listed_in_every_way(void **state)
 {
 	DIR *directory = opendir(DEVICE "/ports");
@@ -164,6 +204,9 @@ int main(void)
 		cmocka_unit_test(files_agree_with_the_verbs),
 		cmocka_unit_test(counters_count_the_traffic_of_their_port),
 		cmocka_unit_test(paths_are_relative_to_an_open_directory),
+		cmocka_unit_test(a_path_may_leave_the_view_and_come_back),
+		cmocka_unit_test(a_file_closes_on_exec_only_if_asked_to),
+		cmocka_unit_test(a_limit_on_file_sizes_gives_an_error_and_no_signal),
 		cmocka_unit_test(directories_are_listed_in_every_way),
 		cmocka_unit_test(mistakes_get_the_errors_of_sysfs),
 		cmocka_unit_test(a_device_has_a_node_with_no_driver_behind_it),

@@ -1,6 +1,7 @@
 /* Opening and describing the paths of the view. */
 #include "device/view/view.h"
 
+#include "base/file.h"
 #include "device/cm/host/descriptor.h"
 #include "device/core/node.h"
 #include "device/view/tree.h"
@@ -8,9 +9,9 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #define MEMFD_PREFIX "adverb-view:"
 #define LINK_PREFIX "/memfd:" MEMFD_PREFIX
@@ -82,10 +83,13 @@ static int follow(struct target *target, const char *rest)
 			target->path[length] = '\0';
 			if (is_inside(target->path))
 				continue;
-			return snprintf(target->path + length, PATH_MAX - length, "%s",
-					rest + bytes) < (int)(PATH_MAX - length)
-				       ? 0
-				       : ENAMETOOLONG;
+			if (snprintf(target->path + length, PATH_MAX - length, "%s",
+				     rest + bytes) >= (int)(PATH_MAX - length))
+				return ENAMETOOLONG;
+			if (!is_inside(target->path))
+				return 0;
+			target->path[length] = '\0'; /* the rest leads straight back in */
+			continue;
 		}
 		if (bytes == 1 && *rest == '.')
 			continue;
@@ -105,9 +109,7 @@ static bool resolve(struct target *target, int at, const char *path)
 	if (*path != '/' && !view_path_of(at, target->path))
 		return !failure(EBADF);
 	error = follow(target, path);
-	target->inside = is_inside(target->path) && !strstr(target->path, "/..");
-	if (!error && !target->inside && is_inside(target->path))
-		error = ENOENT;
+	target->inside = is_inside(target->path);
 	if (!error && target->inside)
 		error = tree_find(target->path, &target->node);
 	if (!error && target->inside && *path && path[strlen(path) - 1] == '/' &&
@@ -133,12 +135,13 @@ static int open_memfd(const struct target *target, int flags)
 		return refuse(error);
 	snprintf(name, sizeof(name), MEMFD_PREFIX "%s", target->path);
 
-	int fd = memfd_create(name, MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
+	int fd = memfd_make(name, strlen(text));
 
 	if (fd < 0)
 		return -1;
 	if (pwrite(fd, text, strlen(text), 0) < 0 ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL)) {
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SEAL) ||
+	    (!(flags & O_CLOEXEC) && fcntl(fd, F_SETFD, 0))) {
 		error = errno;
 		close(fd);
 		return refuse(error);
