@@ -54,7 +54,6 @@ const struct verb verbs[VERB_COUNT] = {
 	[VERB_POST_SRQ_RECV] = { "ibv_post_srq_recv", "", USES(SRQ, ENOMEM) },
 	[VERB_DESTROY_SRQ] = { "ibv_destroy_srq", "", ENDS(SRQ) },
 	[VERB_CREATE_QP] = { "ibv_create_qp", "", MAKES(NONE, QP) },
-	[VERB_OPEN_QP] = { "ibv_open_qp", "", MAKES(CONTEXT, QP) },
 	[VERB_MODIFY_QP] = { "ibv_modify_qp", "", USES(QP, EINVAL) },
 	[VERB_QUERY_QP] = { "ibv_query_qp", "", USES(QP, EIO) },
 	[VERB_POST_SEND] = { "ibv_post_send", "", USES(QP, ENOMEM) },

@@ -26,8 +26,6 @@ SURROUND(struct ibv_cq_ex *, create_cq_ex, VERB_CREATE_CQ,
 	 (struct ibv_context * context, struct ibv_cq_init_attr_ex *attr), context, (context, attr))
 SURROUND(struct ibv_qp *, create_qp_ex, VERB_CREATE_QP,
 	 (struct ibv_context * context, struct ibv_qp_init_attr_ex *attr), context, (context, attr))
-SURROUND(struct ibv_qp *, open_qp, VERB_OPEN_QP,
-	 (struct ibv_context * context, struct ibv_qp_open_attr *attr), context, (context, attr))
 SURROUND(struct ibv_srq *, create_srq_ex, VERB_CREATE_SRQ,
 	 (struct ibv_context * context, struct ibv_srq_init_attr_ex *attr), context,
 	 (context, attr))
@@ -198,7 +196,6 @@ void operations_replace(struct verbs_context *context)
 	REPLACE_IF_PRESENT(context, query_device_ex);
 	REPLACE_IF_PRESENT(context, create_cq_ex);
 	REPLACE_IF_PRESENT(context, create_qp_ex);
-	REPLACE_IF_PRESENT(context, open_qp);
 	REPLACE_IF_PRESENT(context, create_srq_ex);
 	REPLACE_IF_PRESENT(context, open_xrcd);
 	REPLACE_IF_PRESENT(context, close_xrcd);

@@ -60,14 +60,11 @@ void card_describe(struct ibv_device_attr *attr)
 		attr->atomic_cap = IBV_ATOMIC_NONE;
 	if (card.lacks & CARD_XRC)
 		attr->device_cap_flags &= ~(unsigned int)IBV_DEVICE_XRC;
-	if (card.lacks & CARD_SRQ) {
+	if (card.lacks & CARD_SRQ)
 		attr->max_srq = attr->max_srq_wr = attr->max_srq_sge = 0;
-		attr->device_cap_flags &= ~(unsigned int)IBV_DEVICE_SRQ_RESIZE;
-	}
 	if (card.lacks & CARD_WINDOWS) {
 		attr->max_mw = 0;
 		attr->device_cap_flags &=
-			~(unsigned int)(IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
-					IBV_DEVICE_MEM_WINDOW_TYPE_2B);
+			~(unsigned int)(IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
 	}
 }

@@ -16,5 +16,5 @@ uint32_t card_missing_opcodes(void);
 
 enum ibv_mtu card_mtu(enum ibv_mtu own);
 
-/* Lowers what ibv_query_device is about to report. */
+/* For ibv_query_device: fills in the limits that a profile can lower, and takes out its gaps. */
 void card_describe(struct ibv_device_attr *attr);

@@ -33,21 +33,14 @@ int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.page_size_cap = ~UINT64_C(0xfff),
 		.vendor_id = LOCAL_OUI,
 		.max_qp = MAX_QP,
-		.max_qp_wr = MAX_WR,
 		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
 				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC |
 				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW |
 				    IBV_DEVICE_MEM_WINDOW_TYPE_2B |
 				    (device_is_roce(device) ? 0 : IBV_DEVICE_AUTO_PATH_MIG),
-		.max_sge = MAX_SGE,
-		.max_sge_rd = MAX_SGE,
 		.max_cq = MAX_CQ,
-		.max_cqe = MAX_CQE,
 		.max_mr = MAX_MR,
 		.max_pd = MAX_PD,
-		.max_qp_rd_atom = MAX_RD_ATOMIC,
-		.max_res_rd_atom = MAX_RD_ATOMIC * MAX_QP,
-		.max_qp_init_rd_atom = MAX_RD_ATOMIC,
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_mw = MAX_MW,
 		.max_mcast_grp = MAX_MEMBERS,
@@ -55,8 +48,6 @@ int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.max_total_mcast_qp_attach = MAX_MEMBERS,
 		.max_ah = MAX_AH,
 		.max_srq = MAX_SRQ,
-		.max_srq_wr = MAX_WR,
-		.max_srq_sge = MAX_SGE,
 		.max_pkeys = 1,
 		.local_ca_ack_delay = 15,
 		.phys_port_cnt = (uint8_t)device_port_count(device),

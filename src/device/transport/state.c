@@ -144,13 +144,3 @@ void qp_establish(struct qp *qp)
 		qp_raise(qp, IBV_EVENT_COMM_EST);
 	cm_note_established(qp->number);
 }
-
-void responder_fail(struct qp *qp, enum verdict verdict)
-{
-	stats_add(qp->stats, STATS_QP_ERRORS, 1);
-	if (consequences[verdict].receive == IBV_WC_SUCCESS) {
-		IF_CHECKING(explain_refused_request(qp, verdict == VERDICT_DENIED));
-		qp_raise(qp, consequences[verdict].event);
-	}
-	qp_fail(qp);
-}
