@@ -26,8 +26,7 @@ static void end_favour(struct biased_lock *lock, struct lock_seat *seat)
 
 	atomic_store(&lock->favoured, NULL);
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0)) {
-		/* A filter has come since. No store stays unseen for this long, and it happens
-		 * once. */
+		/* A seccomp filter has come since. No store stays unseen for this long. */
 		lock->can_favour = false;
 		for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < NS_PER_MS;)
 			cpu_relax();

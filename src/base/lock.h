@@ -1,6 +1,6 @@
 /*
- * A lock. Taking it costs one atomic exchange and releasing it a plain
- * store; neither enters the kernel unless another thread holds it for long.
+ * A lock. Taking it costs one atomic exchange and releasing it a plain store; neither
+ * enters the kernel unless another thread holds it for long.
  */
 #pragma once
 #include "base/util.h"

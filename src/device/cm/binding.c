@@ -1,5 +1,4 @@
-/* The port spaces. A port belongs to one process, within which Linux's rules for sharing it hold.
- */
+/* The port spaces. A port belongs to one process, and is shared there by Linux's rules. */
 #include "device/cm/binding.h"
 
 #include "device/cm/host.h"
@@ -29,8 +28,7 @@ static uint32_t service_of(const struct cm_id *id)
 /* The two errors are Linux's. */
 static int check_sharers(const struct cm_id *id, bool reuse_address)
 {
-	for_each_sharer(other, service_of(id))
-	{
+	for_each_sharer(other, service_of(id)) {
 		if (other == id || (reuse_address && other->reuse_address) ||
 		    (id->one_family && other->one_family &&
 		     id->source.family != other->source.family))
@@ -55,7 +53,9 @@ static void unlock(struct cm_id *id)
 /* One of the ids on a port holds its lock for all. */
 static int find_lock(const struct cm_id *id)
 {
-	for_each_sharer(other, service_of(id)) if (other->port_lock >= 0) return other->port_lock;
+	for_each_sharer(other, service_of(id))
+		if (other->port_lock >= 0)
+			return other->port_lock;
 	return -1;
 }
 
@@ -221,8 +221,8 @@ static bool takes(const struct cm_id *listener, const struct cm_address *address
 
 struct cm_id *binding_find_listener(uint16_t port_space, const struct cm_address *address)
 {
-	for_each_sharer(
-		id, binding_service(port_space, address->port)) if (id->state == CM_LISTENING &&
-								    takes(id, address)) return id;
+	for_each_sharer(id, binding_service(port_space, address->port))
+		if (id->state == CM_LISTENING && takes(id, address))
+			return id;
 	return NULL;
 }

@@ -1,5 +1,4 @@
-/* The port spaces. A port belongs to one process, within which Linux's rules for sharing it hold.
- */
+/* The port spaces. A port belongs to one process, and is shared there by Linux's rules. */
 #pragma once
 #include "device/cm/id.h"
 

@@ -1,5 +1,4 @@
-/* What each state sends, repeats and waits for, and how it ends when the peer or the program does.
- */
+/* What each state sends, repeats and waits for, and how it ends with the peer or the program. */
 #include "device/cm/exchange.h"
 
 #include "device/cm/binding.h"

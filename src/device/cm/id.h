@@ -56,8 +56,8 @@ struct cm_id {
 	struct cm_channel *channel;
 	struct list link; /* among its channel's ids, or the orphans */
 	struct list events;
-	uint64_t
-		cookie; /* librdmacm's name for it; 0, and no events, until a request is accepted */
+	/* librdmacm's name for it; 0, and no events, until a request is accepted. */
+	uint64_t cookie;
 	uint32_t events_reported;
 	bool hidden; /* made by a request of which the program has not heard yet */
 

@@ -36,8 +36,8 @@ static struct progress {
 	int epoll_fd;
 	struct watcher kick;
 	bool ticking; /* the thread will look again within LONG_NAP_MS */
-	_Atomic bool
-		served; /* set by a poll that retried the waiting work; cleared by the thread */
+	/* Set by a poll that retried the waiting work; cleared by the thread. */
+	_Atomic bool served;
 	bool demand; /* since the thread last looked */
 	bool handed_over; /* likewise */
 	bool deferred; /* since the last retry began */

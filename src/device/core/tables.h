@@ -52,8 +52,7 @@ struct rq_shape {
 };
 
 struct shared_rq {
-	/* Receives that messages have used. Written by the sender; for an SRQ, by compare-and-swap.
-	 */
+	/* Receives that messages have used. The sender writes it; an SRQ's by compare-and-swap. */
 	_Alignas(CACHE_LINE) _Atomic uint32_t taken;
 	/* Released after the receive is filled in; acquired in rq_credits(). */
 	_Alignas(CACHE_LINE) _Atomic uint32_t posted;

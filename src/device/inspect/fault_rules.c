@@ -128,8 +128,7 @@ void faults_attend(void)
 {
 	uint64_t now_ns = clock_now_ns();
 
-	for_each_rule(rule)
-	{
+	for_each_rule(rule) {
 		struct rule_state *state = &states[rule - faults.rules];
 
 		if (rule->moment != FAULT_AT_TIME || rule->kind < FAULT_FATAL_QP || state->spent)
@@ -196,8 +195,7 @@ void fault_for_request(struct qp *qp, const struct send_wqe *wqe, struct flight 
 
 	flight->due_ns = faults.lag_ns ? clock_now_ns() + faults.lag_ns : 0;
 	flight->doom = IBV_WC_SUCCESS;
-	for_each_rule(rule)
-	{
+	for_each_rule(rule) {
 		if (rule->kind == FAULT_CALL || (rule->kind == FAULT_RNR && !can_meet_rnr) ||
 		    !strikes(rule))
 			continue;

@@ -10,12 +10,11 @@ int refuse_full_send_queue(const struct qp *qp)
 	       !(sq_wqe(&qp->sq, oldest + unsignalled)->flags & IBV_SEND_SIGNALED))
 		unsignalled++;
 	if (unsignalled && unsignalled == qp->sq.depth && qp->state != IBV_QPS_ERR)
-		return refusal_of_kind(
-			FINDING_UNSIGNALLED, ENOMEM,
-			"all %u requests in the send queue of QP %#x are unsignalled, and only "
-			"polling a "
-			"completion frees a slot. Set IBV_SEND_SIGNALED at least once in every %u",
-			qp->sq.depth, qp->number, qp->sq.depth);
+		return refusal_of_kind(FINDING_UNSIGNALLED, ENOMEM,
+				       "all %u requests in the send queue of QP %#x are "
+				       "unsignalled, and only polling a completion frees a slot. "
+				       "Set IBV_SEND_SIGNALED at least once in every %u",
+				       qp->sq.depth, qp->number, qp->sq.depth);
 	return shortage(ENOMEM,
 			"the send queue of QP %#x is full: it was made for %u requests, and a slot "
 			"is free only once its completion, or a later one, has been polled",

@@ -1,5 +1,4 @@
-/* Memory windows. Type 2 is the specification's 2B: it belongs to a PD and to the QP that bound it.
- */
+/* Memory windows. Type 2 is the specification's 2B: it belongs to a PD and the QP that bound it. */
 #include "device/objects/mw.h"
 
 #include "device/inspect/profile.h"

@@ -262,8 +262,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 	return 0;
 }
 
-/* Linux lets programs give RC's attributes to both halves of XRC, and drops those that do not
- * apply. */
+/* Linux takes RC's attributes for both halves of XRC, and drops those that do not apply. */
 static int ignored_attributes(enum ibv_qp_type type)
 {
 	if (type == IBV_QPT_XRC_RECV)

@@ -161,8 +161,7 @@ static __attribute__((noinline)) int queue_chain(struct qp *qp, struct ibv_send_
 	return error;
 }
 
-/* The short way leaves nothing in the queue, so the checker is shown beforehand what may take it.
- */
+/* The short way leaves nothing in the queue, so the checker is shown first what may take it. */
 static __attribute__((noinline)) void show_ahead(struct qp *qp, const struct ibv_send_wr *wr)
 {
 	uint32_t count = 0;

@@ -123,8 +123,7 @@ static bool advance(struct qp *qp, bool posting)
 					: shm_advance(qp);
 }
 
-/* A request that stays here waits for all before it, as if it were fenced. True if there was one.
- */
+/* A request that stays here waits for all before it, as if fenced. True if there was one. */
 static bool execute_local(struct qp *qp)
 {
 	struct sq *sq = &qp->sq;

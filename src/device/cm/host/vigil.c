@@ -21,8 +21,7 @@ struct vigil {
 
 static struct list kept = { &kept, &kept }, borne = { &borne, &borne };
 static int listener_fd = -1;
-/* A copy of the listener, which is given up while descriptors are short: a backlog serves as well.
- */
+/* A copy of the listener, given up while descriptors are short: a backlog serves as well. */
 static struct watcher door = { .fd = -1 };
 
 static int open_socket(void)

@@ -283,8 +283,7 @@ void check_deregistration(const struct ibv_mr *mr)
 		return;
 	say(&reason,
 	    " is still in flight, and its region (lkey %#x, %zu bytes at %p) is being "
-	    "deregistered. "
-	    "Poll its completion, or destroy the queue, first.",
+	    "deregistered. Poll its completion, or destroy the queue, first.",
 	    mr->lkey, mr->length, mr->addr);
 	report(FINDING_BUFFER_DEREGISTERED, stack_capture(), &reason);
 }

@@ -30,8 +30,7 @@ static enum finding_kind explain_wire(struct reason *reason, const struct qp *qp
 	}
 	say(reason,
 	    "QP %#x at %s has never answered. It must be in RTR with dest_qp_num %#x and rq_psn "
-	    "%#x; "
-	    "`adverb doctor %s` tests the path",
+	    "%#x; `adverb doctor %s` tests the path",
 	    qp->attr.dest_qp_num, host, qp->number, qp->attr.sq_psn, host);
 	return FINDING_NO_ANSWER;
 }

@@ -90,14 +90,12 @@ void explain_dropped_datagram(struct qp *qp, const struct datagram *datagram)
 	if (datagram->qkey != qp->attr.qkey)
 		reportf(FINDING_MISADDRESSED, ledger_stack(qp),
 			"UD QP %#x, which was made here, dropped a datagram from QP %#x: that has "
-			"the "
-			"Q_Key %#x, and the QP %#x.",
+			"the Q_Key %#x, and the QP %#x.",
 			qp->number, datagram->source_qp_num, datagram->qkey, qp->attr.qkey);
 	else
 		reportf(rq->stacks ? FINDING_DROPPED : FINDING_NO_RECEIVE, ledger_stack(qp),
 			"UD QP %#x, which was made here, dropped a datagram from QP %#x, for which "
-			"no "
-			"receive was posted.",
+			"no receive was posted.",
 			qp->number, datagram->source_qp_num);
 }
 

@@ -1,5 +1,4 @@
-/* Findings in words and as JSON. Each is one write, so that those of several processes stay whole.
- */
+/* Findings in words and as JSON. Each is one write, so that processes do not mix theirs. */
 #include "base/settings.h"
 #include "device/inspect/check/finding.h"
 
@@ -185,8 +184,7 @@ void output_summary(struct list *findings, uint64_t uncounted)
 {
 	uint32_t errors = 0, notes = 0, suppressed = 0;
 
-	for_each_finding(finding, findings)
-	{
+	for_each_finding(finding, findings) {
 		errors += finding->fate == FINDING_SHOWN && finding->kind < FIRST_NOTE;
 		notes += finding->fate == FINDING_SHOWN && finding->kind >= FIRST_NOTE;
 		suppressed += finding->fate == FINDING_SUPPRESSED;
@@ -208,8 +206,10 @@ void output_summary(struct list *findings, uint64_t uncounted)
 	begin_record("summary");
 	put(",\"errors\":%u,\"notes\":%u,\"suppressed\":%u,\"not_kept\":%" PRIu64 ",\"counts\":{",
 	    errors, notes, suppressed, uncounted);
-	for_each_finding(finding, findings) if (finding->fate == FINDING_SHOWN)
-		put("%s\"%u\":%" PRIu64, out.frames++ ? "," : "", finding->number, finding->count);
+	for_each_finding(finding, findings)
+		if (finding->fate == FINDING_SHOWN)
+			put("%s\"%u\":%" PRIu64, out.frames++ ? "," : "", finding->number,
+			    finding->count);
 	put("}}\n");
 	flush_to_log();
 }

@@ -20,9 +20,8 @@ void check_cq_size(struct qp *qp, bool signals)
 		cqs[i]->inspected.too_small = true;
 		reportf(FINDING_CQ_TOO_SMALL, ledger_stack(cqs[i]),
 			"The CQ that was made here has room for %d completions, and QP %#x can "
-			"have "
-			"%u sends and %u receives outstanding on it. A CQ that overruns is lost "
-			"with its QPs.",
+			"have %u sends and %u receives outstanding on it. A CQ that overruns is "
+			"lost with its QPs.",
 			cqs[i]->ibv.cqe, qp->number, sends, receives);
 	}
 }
@@ -37,9 +36,8 @@ static void check_cq_room(struct cq *cq, uint32_t more_receives)
 	cq->inspected.too_small = true;
 	reportf(FINDING_CQ_TOO_SMALL, ledger_stack(cq),
 		"The CQ that was made here has room for %d completions, and its QPs have %u "
-		"receives "
-		"posted. If messages come faster than it is polled, it overruns and is lost with "
-		"them.",
+		"receives posted. If messages come faster than it is polled, it overruns and is "
+		"lost with them.",
 		cq->ibv.cqe, receives);
 }
 
@@ -104,8 +102,7 @@ void check_mtu(const struct qp *qp, uint32_t position)
 	say_request(&reason, qp, wqe);
 	say(&reason,
 	    " has %u bytes, and a card would fail it: path_mtu is %u bytes here and %u at the "
-	    "peer, "
-	    "QP %#x. Both must have the same.",
+	    "peer, QP %#x. Both must have the same.",
 	    wqe->length, mtu_bytes(qp->attr.path_mtu), mtu_bytes(peer->path_mtu),
 	    qp->attr.dest_qp_num);
 	report(FINDING_MTU_MISMATCH, request_stack(qp, position), &reason);

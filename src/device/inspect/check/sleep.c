@@ -18,9 +18,8 @@ static void report_missed_completions(struct cq *cq, const struct stack *stack)
 {
 	reportf(FINDING_MISSED_COMPLETION, stack,
 		"The program sleeps on a completion channel while its CQ holds %u completion%s "
-		"from "
-		"before the arming, for which no event comes. Poll the CQ until it is empty after "
-		"each ibv_req_notify_cq.",
+		"from before the arming, for which no event comes. Poll the CQ until it is empty "
+		"after each ibv_req_notify_cq.",
 		cq_count(cq), cq_count(cq) == 1 ? "" : "s");
 }
 
@@ -28,8 +27,7 @@ static void report_unarmed(struct cq *cq, const struct stack *stack)
 {
 	reportf(FINDING_UNARMED, stack,
 		"The program sleeps on a completion channel, and its CQ, which holds %u "
-		"completion%s, "
-		"is not armed. Call ibv_req_notify_cq %s.",
+		"completion%s, is not armed. Call ibv_req_notify_cq %s.",
 		cq_count(cq), cq_count(cq) == 1 ? "" : "s",
 		cq->completion_events.delivered ? "again after each event" : "first");
 }

@@ -1,5 +1,4 @@
-/* Naming a stack's frames, by debugging information where there is any. Under the checker's lock.
- */
+/* Naming a stack's frames, by debugging information if there is any. Under the checker's lock. */
 #include "device/inspect/check/stack.h"
 
 #include <dlfcn.h>
