@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/scan.h"
 
 /* `endings` may follow a unit, and mean nothing. */
@@ -51,9 +52,19 @@ bool perf_parse_size(const char *text, uint64_t *bytes)
 bool perf_parse_time(const char *text, uint64_t *ns)
 {
 	static const struct unit units[] = {
-		{ "", 1e9 },	  { "ns", 1 },	    { "us", 1e3 }, { "ms", 1e6 },   { "s", 1e9 },
-		{ "S", 1e9 },	  { "m", 60e9 },    { "M", 60e9 }, { "h", 3600e9 }, { "H", 3600e9 },
-		{ "d", 86400e9 }, { "D", 86400e9 }, { NULL, 0 },
+		{ "", NS_PER_S },
+		{ "ns", 1 },
+		{ "us", NS_PER_US },
+		{ "ms", NS_PER_MS },
+		{ "s", NS_PER_S },
+		{ "S", NS_PER_S },
+		{ "m", 60 * NS_PER_S },
+		{ "M", 60 * NS_PER_S },
+		{ "h", 3600 * NS_PER_S },
+		{ "H", 3600 * NS_PER_S },
+		{ "d", 86400 * NS_PER_S },
+		{ "D", 86400 * NS_PER_S },
+		{ NULL, 0 },
 	};
 
 	return parse(text, units, no_ending, ns);
@@ -62,9 +73,9 @@ bool perf_parse_time(const char *text, uint64_t *ns)
 bool perf_parse_bandwidth(const char *text, uint64_t *bytes_per_second)
 {
 	static const struct unit units[] = {
-		{ "KB", 1e3 },	   { "MB", 1e6 },      { "GB", 1e9 },
-		{ "TB", 1e12 },	   { "Kb", 1e3 / 8 },  { "Mb", 1e6 / 8 },
-		{ "Gb", 1e9 / 8 }, { "Tb", 1e12 / 8 }, { NULL, 0 },
+		{ "KB", 1000 },		  { "MB", 1000000 },	       { "GB", 1000000000 },
+		{ "TB", 1000000000000 },  { "Kb", 1000 / 8 },	       { "Mb", 1000000 / 8 },
+		{ "Gb", 1000000000 / 8 }, { "Tb", 1000000000000 / 8 }, { NULL, 0 },
 	};
 	static const char *const endings[] = { "", "/s", "/sec", NULL };
 

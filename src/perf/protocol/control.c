@@ -62,6 +62,7 @@ static int read_message(struct perf_control *control, struct frame *frame, const
 	while (!(error = perf_read_frame(control, frame, deadline_ns, what)) &&
 	       frame->kind == FRAME_PULSE) {
 		free(frame->payload);
+		frame->payload = NULL;
 		if (clock_now_ns() > deadline_ns)
 			return perf_fail_silent(control, what);
 	}
@@ -200,8 +201,7 @@ int perf_control_await_answer(struct perf_control *control)
 
 	if (error)
 		return error;
-	/* Only a stock server's port may begin as the acceptance does, and it comes in one piece.
-	 */
+	/* Only a stock server's port may begin as the acceptance does, and it comes whole. */
 	if (recv(control->fd, seen, sizeof(seen), MSG_PEEK | MSG_DONTWAIT) < 0)
 		return perf_fail_gone(control);
 	control->extended = !memcmp(seen, acceptance, sizeof(seen));
@@ -245,15 +245,14 @@ int perf_control_attend(struct perf_control *control, json_t **json, uint8_t *cl
 /* Closing with unread data would reset the connection, and might cost the peer our text. */
 static void hear_out(struct perf_control *control, uint64_t deadline_ns)
 {
-	struct frame frame;
-	char byte;
-
 	do {
+		struct frame frame = { 0 };
+		char byte;
+
 		if (control->extended ? perf_read_frame(control, &frame, deadline_ns, "")
 				      : perf_read_bytes(control, &byte, 1, 0, deadline_ns, ""))
 			return;
-		if (control->extended)
-			free(frame.payload);
+		free(frame.payload);
 	} while (clock_now_ns() < deadline_ns);
 }
 
