@@ -63,12 +63,17 @@ struct connection *connection_create(void);
 void connection_note_addresses(struct connection *connection);
 void connection_note_data(struct connection *connection, const struct rdma_cm_event *event);
 
+void connection_end_handshake(struct connection *connection);
+/* Sends the rejection or the disconnect that the id's state calls for. */
+void connection_drop_id(struct connection *connection);
+/* Tells the peer, in whatever state. What is known of the peer stays. Both ignore NULL. */
+void connection_end(struct connection *connection);
+void connection_free(struct connection *connection);
+
+/* cm_handshake.c */
+
 /* Gives a caller to the QP, or else leaves both as they were. */
 int connection_adopt(struct connection *caller, struct adv_qp *qp,
 		     const struct adv_handshake_options *given);
 /* The rest of adv_qp_accept(). From here on a failure is the QP's. */
 int connection_accept(struct connection *connection);
-
-/* Tells the peer, in whatever state. What is known of the peer stays. Both ignore NULL. */
-void connection_end(struct connection *connection);
-void connection_free(struct connection *connection);

@@ -1,22 +1,10 @@
-/* A QP's connection: the handshake from either side, and its end. */
+/* A connection's record: what is known of the peer, and letting go of its id. */
 #include <arpa/inet.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "engine/cm.h"
-#include "engine/options.h"
 #include "engine/qp.h"
-#include "engine/status.h"
-#include "engine/wait.h"
-
-#define DEFAULT_TIMEOUT_NS (10 * NS_PER_S)
-#define REDIAL_PAUSE_NS (50 * NS_PER_MS)
-#define RESOLVE_TIMEOUT_MS 5000
-
-/* Reasons in a REJ, from the InfiniBand specification, 12.6.7.2. */
-enum { REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_BY_PROGRAM = 28 };
 
 struct connection *connection_create(void)
 {
@@ -46,7 +34,7 @@ void connection_note_data(struct connection *connection, const struct rdma_cm_ev
 	memcpy(connection->their_data, terms->private_data, connection->party.length);
 }
 
-static void end_handshake(struct connection *connection)
+void connection_end_handshake(struct connection *connection)
 {
 	if (!connection->timer)
 		return;
@@ -55,8 +43,7 @@ static void end_handshake(struct connection *connection)
 	connection->qp->engine->cm.handshakes--;
 }
 
-/* Destroying an id sends the rejection or the disconnect that its state calls for. */
-static void drop_id(struct connection *connection)
+void connection_drop_id(struct connection *connection)
 {
 	if (connection->id)
 		rdma_destroy_id(connection->id);
@@ -67,370 +54,14 @@ void connection_end(struct connection *connection)
 {
 	if (!connection)
 		return;
-	end_handshake(connection);
-	drop_id(connection);
+	connection_end_handshake(connection);
+	connection_drop_id(connection);
 }
 
 void connection_free(struct connection *connection)
 {
 	connection_end(connection);
 	free(connection);
-}
-
-static int fail_as_refused(void)
-{
-	return fail(-ECONNREFUSED, "nobody listens there; start the server, and check its address "
-				   "and port");
-}
-
-static int fail_as_silent(void)
-{
-	return fail(-EHOSTUNREACH, "no answer; usual causes: the host is down, no program on it "
-				   "uses RDMA, or a firewall drops RoCE's UDP port 4791");
-}
-
-static int fail_as_abandoned(void)
-{
-	return fail(-ECONNABORTED, "the peer gave up before the connection was made");
-}
-
-/* Fails the QP with adv_last_error(). The id goes once the QP has stopped. */
-static void break_off(struct connection *connection, int error)
-{
-	end_handshake(connection);
-	qp_fail(connection->qp, error, "%s port %u: %s", connection->host, connection->party.port,
-		adv_last_error());
-}
-
-static struct rdma_conn_param our_terms(const struct connection *connection)
-{
-	const struct adv_qp *qp = connection->qp;
-	const struct ibv_device_attr *limits = &qp->engine->device->limits;
-	uint32_t reads = qp->options.outstanding_reads;
-
-	return (struct rdma_conn_param){
-		.private_data = connection->our_data,
-		.private_data_len = (uint8_t)connection->options.length,
-		.responder_resources = (uint8_t)min_u32(reads, (uint32_t)limits->max_qp_rd_atom),
-		.initiator_depth = (uint8_t)min_u32(reads, (uint32_t)limits->max_qp_init_rd_atom),
-		.flow_control = 1,
-		.retry_count = 7,
-		.rnr_retry_count = 7,
-		.srq = qp->verbs->srq != NULL,
-		.qp_num = qp->verbs->qp_num,
-	};
-}
-
-/* An event gives the peer's terms as this side is to use them. */
-static struct rdma_conn_param agree(const struct connection *connection,
-				    const struct rdma_conn_param *theirs)
-{
-	struct rdma_conn_param terms = our_terms(connection);
-
-	terms.responder_resources =
-		(uint8_t)min_u32(terms.responder_resources, theirs->responder_resources);
-	terms.initiator_depth = (uint8_t)min_u32(terms.initiator_depth, theirs->initiator_depth);
-	return terms;
-}
-
-static int join_qp(struct connection *connection, const struct rdma_conn_param *terms)
-{
-	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT }, path = { .qp_state = IBV_QPS_RTR },
-			   sending = { .qp_state = IBV_QPS_RTS };
-	struct adv_qp *qp = connection->qp;
-	int mask, result;
-
-	if (rdma_init_qp_attr(connection->id, &init, &mask) ||
-	    rdma_init_qp_attr(connection->id, &path, &mask) ||
-	    rdma_init_qp_attr(connection->id, &sending, &mask))
-		return fail_as_abandoned();
-	/* The route chooses the partition. */
-	if (init.pkey_index &&
-	    (result = ibv_modify_qp(qp->verbs, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX)))
-		return fail_verbs(result, "cannot give the QP the route's P_Key");
-	path.sq_psn = sending.sq_psn;
-	path.max_dest_rd_atomic = terms->responder_resources;
-	path.max_rd_atomic = terms->initiator_depth;
-	return qp_join(qp, &path);
-}
-
-static void establish(struct connection *connection)
-{
-	connection->established = true;
-	end_handshake(connection);
-	if (connection->options.on_connected)
-		connection->options.on_connected(connection->options.context, connection->qp);
-}
-
-static int take_address(struct connection *connection)
-{
-	const struct adv_qp *qp = connection->qp;
-	uint8_t traffic_class = (uint8_t)qp->options.traffic_class;
-
-	connection_note_addresses(connection);
-	if (!host_id_is_on(connection->id, qp->engine->device))
-		return fail(-EXDEV, "the route has left the engine's device");
-	if (traffic_class && rdma_set_option(connection->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
-					     &traffic_class, sizeof(traffic_class)))
-		return fail_errno("cannot set the traffic class");
-	if (rdma_resolve_route(connection->id, RESOLVE_TIMEOUT_MS))
-		return fail_errno("cannot look for a path");
-	return 0;
-}
-
-static int take_route(struct connection *connection)
-{
-	struct rdma_conn_param terms = our_terms(connection);
-
-	if (rdma_connect(connection->id, &terms))
-		return fail_errno("cannot send the request%s", wire_causes(errno));
-	return 0;
-}
-
-static int take_response(struct connection *connection, const struct rdma_cm_event *event)
-{
-	struct rdma_conn_param terms = agree(connection, &event->param.conn);
-	int error;
-
-	connection_note_data(connection, event);
-	error = join_qp(connection, &terms);
-	if (error)
-		return error;
-	if (rdma_establish(connection->id))
-		return fail_as_abandoned();
-	establish(connection);
-	return 0;
-}
-
-static uint64_t time_left_ns(const struct connection *connection)
-{
-	uint64_t now_ns = clock_now_ns();
-
-	return max_u64(connection->deadline_ns, now_ns) - now_ns;
-}
-
-/* Also after silence: on the software device, only a running program can refuse a request. */
-static bool dial_later(struct connection *connection)
-{
-	if (!(connection->options.flags & ADV_AWAIT_LISTENER) || !connection->timer)
-		return false;
-	drop_id(connection);
-	adv_timer_start(connection->timer, min_u64(REDIAL_PAUSE_NS, time_left_ns(connection)), 0);
-	return true;
-}
-
-static int take_rejection(struct connection *connection, const struct rdma_cm_event *event)
-{
-	if (event->status == REJECT_NO_SERVICE) {
-		connection->was_refused = true;
-		return dial_later(connection) ? 0 : fail_as_refused();
-	}
-	if (!connection->destination.ss_family || event->status == REJECT_TIMEOUT)
-		return fail_as_abandoned();
-	if (event->status != REJECT_BY_PROGRAM)
-		return fail(-ECONNABORTED, "its connection manager refused, with reason %d",
-			    event->status);
-	connection_note_data(connection, event);
-	return fail(-ECONNABORTED, "the server rejected the connection, or has too many waiting");
-}
-
-static int act_on(struct connection *connection, const struct rdma_cm_event *event)
-{
-	switch (event->event) {
-	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		return take_address(connection);
-	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		return take_route(connection);
-	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-		return take_response(connection, event);
-	case RDMA_CM_EVENT_ESTABLISHED:
-		establish(connection);
-		return 0;
-	case RDMA_CM_EVENT_REJECTED:
-		return take_rejection(connection, event);
-	case RDMA_CM_EVENT_UNREACHABLE:
-		return dial_later(connection) ? 0 : fail_as_silent();
-	case RDMA_CM_EVENT_DISCONNECTED:
-		return fail(-ECONNRESET, "the peer disconnected");
-	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		return fail(-ENODEV, "the device was removed");
-	case RDMA_CM_EVENT_ADDR_ERROR:
-	case RDMA_CM_EVENT_ROUTE_ERROR:
-	case RDMA_CM_EVENT_CONNECT_ERROR:
-		return fail(-EHOSTUNREACH, "%s: %s", rdma_event_str(event->event),
-			    strerror(abs(event->status)));
-	default:
-		return 0;
-	}
-}
-
-/* After a success a handler may have freed the connection. */
-static void take_event(struct cm_owner *owner, const struct rdma_cm_event *event)
-{
-	struct connection *connection = container_of(owner, struct connection, owner);
-	int error = connection->qp->state > QP_READY ? 0 : act_on(connection, event);
-
-	if (error)
-		break_off(connection, error);
-}
-
-static int dial(struct connection *connection)
-{
-	struct adv_engine *engine = connection->qp->engine;
-	struct sockaddr *destination = (struct sockaddr *)&connection->destination;
-	int error = cm_create_id(engine, &connection->owner, &connection->id);
-
-	if (error)
-		return error;
-	if (rdma_resolve_addr(connection->id, NULL, destination, RESOLVE_TIMEOUT_MS))
-		return fail_errno("cannot look for a route");
-	adv_timer_start(connection->timer, time_left_ns(connection), 0);
-	return 0;
-}
-
-static void take_expiry(void *context)
-{
-	struct connection *connection = context;
-	int error;
-
-	if (time_left_ns(connection))
-		error = dial(connection);
-	else if (!connection->destination.ss_family)
-		error = fail(-EHOSTUNREACH, "the caller did not confirm the connection in time");
-	else
-		error = connection->was_refused ? fail_as_refused() : fail_as_silent();
-	if (error)
-		break_off(connection, error);
-}
-
-static int check_handshake(struct adv_qp *qp, struct adv_handshake_options *options,
-			   const struct adv_handshake_options *given, uint32_t data_max,
-			   uint32_t known_flags)
-{
-	int error;
-
-	if ((error = options_copy(options, sizeof(*options), given)) ||
-	    (error = option_settle(&options->length, "the private data's length", 0, data_max)) ||
-	    (error = option_check_flags(options->flags, "flags", known_flags)) ||
-	    (error = timeout_check(options->timeout_ns)) ||
-	    (!options->on_connected && (error = engine_refuse_handler(qp->engine))))
-		return error;
-	if (options->length && !options->data)
-		return fail(-EINVAL, "the private data has a length and no address");
-	if (qp->options.transport != ADV_RC)
-		return fail(-EOPNOTSUPP, "only an RC QP is connected by host and port; give this "
-					 "one its peer's adv_qp_address()");
-	return qp_check_unconnected(qp);
-}
-
-static int begin_handshake(struct connection *connection, struct adv_qp *qp)
-{
-	struct adv_handshake_options *options = &connection->options;
-	int error = adv_timer_create(qp->engine, take_expiry, connection, &connection->timer);
-
-	if (error)
-		return error;
-	if (options->length)
-		memcpy(connection->our_data, options->data, options->length);
-	connection->deadline_ns = clock_now_ns() + (options->timeout_ns ?: DEFAULT_TIMEOUT_NS);
-	connection->owner.take = take_event;
-	connection->qp = qp;
-	qp->connection = connection;
-	qp->engine->cm.handshakes++;
-	qp->engine->cm.next_check_ns = 0;
-	adv_timer_start(connection->timer, time_left_ns(connection), 0);
-	return 0;
-}
-
-/* A handler may have reset or closed the QP, which frees its connection. */
-static bool is_settled(const void *subject)
-{
-	const struct adv_qp *qp = subject;
-
-	return !qp->connection || qp->connection->established || qp->state >= QP_FAILED;
-}
-
-/* The handshake's own timer ends the wait. */
-static int conclude(struct connection *connection, int error)
-{
-	struct adv_qp *qp = connection->qp;
-	struct adv_engine *engine = qp->engine;
-
-	if (error)
-		break_off(connection, error);
-	if (connection->options.on_connected)
-		return 0;
-	engine_enter(engine);
-	error = engine_wait_for(engine, 2 * ADV_TIMEOUT_MAX, is_settled, qp);
-	if (!error && !qp->connection)
-		error = fail(-ECANCELED, "a handler closed or reset the QP");
-	else if (!error && !qp->connection->established)
-		error = qp_report(qp);
-	engine_leave(engine);
-	engine_nudge(engine);
-	return error;
-}
-
-int adv_qp_dial(struct adv_qp *qp, const char *host, uint16_t port,
-		const struct adv_handshake_options *given)
-{
-	struct adv_handshake_options options;
-	struct connection *connection;
-	struct host_route route;
-	int error = check_handshake(qp, &options, given, ADV_DIAL_DATA_MAX, ADV_AWAIT_LISTENER);
-
-	if (error)
-		return error;
-	if (!host || !port)
-		return fail(-EINVAL, "dialling takes a host, and a port other than 0");
-	error = host_find_route(host, port, qp->engine->device, &route);
-	if (error)
-		return error;
-	connection = connection_create();
-	if (!connection)
-		return fail_no_memory();
-	connection->options = options;
-	connection->destination = route.address;
-	connection->party.port = port;
-	host_describe((struct sockaddr *)&route.address, connection->host);
-	error = begin_handshake(connection, qp);
-	if (error) {
-		free(connection);
-		return error;
-	}
-	return conclude(connection, dial(connection));
-}
-
-int connection_adopt(struct connection *caller, struct adv_qp *qp,
-		     const struct adv_handshake_options *given)
-{
-	struct adv_engine *engine = qp->engine;
-	int error = check_handshake(qp, &caller->options, given, ADV_ACCEPT_DATA_MAX, 0);
-
-	if (error)
-		return error;
-	if (!host_id_is_on(caller->id, engine->device))
-		return fail(-EXDEV,
-			    "%s called %s, which is not on this engine's port of %s; accept it on "
-			    "an engine whose device was opened with that `host`",
-			    caller->host, caller->local_host, engine->device->info.name);
-	error = cm_open(engine);
-	if (error)
-		return error;
-	if (caller->id->channel != engine->cm.channel &&
-	    rdma_migrate_id(caller->id, engine->cm.channel))
-		return fail_errno("cannot move the caller to this engine");
-	return begin_handshake(caller, qp);
-}
-
-int connection_accept(struct connection *connection)
-{
-	struct rdma_conn_param terms = agree(connection, &connection->terms);
-	int error = join_qp(connection, &terms);
-
-	if (!error && rdma_accept(connection->id, &terms))
-		error = fail_as_abandoned();
-	return conclude(connection, error);
 }
 
 const struct adv_party *adv_qp_party(const struct adv_qp *qp)

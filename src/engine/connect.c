@@ -210,7 +210,7 @@ int adv_qp_connect(struct adv_qp *qp, const struct adv_address *bytes)
 /* The second exchange keeps either side from sending before the other can receive. */
 int adv_qp_connect_socket(struct adv_qp *qp, int fd, uint64_t timeout_ns)
 {
-	uint64_t deadline_ns = clock_now_ns() + timeout_ns, now_ns;
+	uint64_t deadline_ns = clock_now_ns() + timeout_ns;
 	struct adv_address ours, theirs;
 	uint8_t ready, peer_ready = 0;
 	int error;
@@ -232,9 +232,7 @@ int adv_qp_connect_socket(struct adv_qp *qp, int fd, uint64_t timeout_ns)
 			error_set("%s", cause);
 		return error;
 	}
-	now_ns = clock_now_ns();
-	error = adv_socket_exchange(fd, &ready, 1, &peer_ready, 1,
-				    max_u64(deadline_ns, now_ns) - now_ns);
+	error = adv_socket_exchange(fd, &ready, 1, &peer_ready, 1, time_left_ns(deadline_ns));
 	if (!error && peer_ready != 1)
 		error = fail(-ECONNREFUSED,
 			     "the peer could not connect its QP; its own error says why");

@@ -8,8 +8,6 @@
 
 #include "engine/error.h"
 
-#define RESOLVE_TIMEOUT_MS 5000
-
 int host_resolve(const char *host, uint16_t port, struct addrinfo **addresses)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };

@@ -6,6 +6,7 @@
 #include "engine/device.h"
 
 #define HOST_TEXT_BYTES (INET6_ADDRSTRLEN + 16) /* with an interface's name */
+#define RESOLVE_TIMEOUT_MS 5000
 
 struct host_route {
 	struct sockaddr_storage address;

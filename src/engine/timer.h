@@ -2,6 +2,7 @@
 #pragma once
 #include <adverb/engine.h>
 
+#include "base/clock.h"
 #include "base/list.h"
 
 struct timers {
@@ -19,3 +20,11 @@ uint32_t timers_expire(struct timers *timers, uint64_t now_ns);
 uint64_t timers_next_ns(const struct timers *timers);
 
 void timers_free(struct timers *timers);
+
+/* 0 once the deadline has passed. */
+static inline uint64_t time_left_ns(uint64_t deadline_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+
+	return deadline_ns > now_ns ? deadline_ns - now_ns : 0;
+}
