@@ -3,11 +3,13 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "engine/host.h"
 #include "engine/options.h"
+#include "engine/timer.h"
 
 #define DEFAULT_HOST "127.0.0.1"
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -20,8 +22,7 @@ static int await(int fd, short events, uint64_t deadline_ns)
 	int ready;
 
 	do {
-		uint64_t now_ns = clock_now_ns();
-		struct timespec left = timespec_from_ns(max_u64(deadline_ns, now_ns) - now_ns);
+		struct timespec left = timespec_from_ns(time_left_ns(deadline_ns));
 
 		ready = ppoll(&watch, 1, &left, NULL);
 	} while (ready < 0 && errno == EINTR);
@@ -75,8 +76,10 @@ int adv_socket_listen(const char *host, uint16_t *port)
 	error = host_resolve(host, *port, &addresses);
 	if (error)
 		return error;
-	for (struct addrinfo *address = addresses; address && fd < 0; address = address->ai_next)
-		fd = listen_on(address, port);
+	/* Another address of the name would hide a port that is taken from its clients. */
+	for (struct addrinfo *address = addresses; address; address = address->ai_next)
+		if ((fd = listen_on(address, port)) >= 0 || errno == EADDRINUSE)
+			break;
 	if (fd < 0)
 		fd = fail_errno("cannot listen on %s port %u", host, *port);
 	freeaddrinfo(addresses);
@@ -105,6 +108,17 @@ int adv_socket_accept(int listener, uint64_t timeout_ns)
 	return fail_errno("no client connected");
 }
 
+/* While nobody listens on a local port, the kernel may pick that port as our own. */
+static bool reached_itself(int fd)
+{
+	struct sockaddr_storage ours, theirs;
+	socklen_t our_length = sizeof(ours), their_length = sizeof(theirs);
+
+	return !getsockname(fd, (struct sockaddr *)&ours, &our_length) &&
+	       !getpeername(fd, (struct sockaddr *)&theirs, &their_length) &&
+	       our_length == their_length && !memcmp(&ours, &theirs, our_length);
+}
+
 static int connect_to(const struct addrinfo *address, uint64_t deadline_ns)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCKET_FLAGS, 0);
@@ -117,6 +131,12 @@ static int connect_to(const struct addrinfo *address, uint64_t deadline_ns)
 	    await(fd, POLLOUT, deadline_ns) ||
 	    getsockopt(fd, SOL_SOCKET, SO_ERROR, &outcome, &length))
 		return close_keeping_errno(fd);
+	if (!outcome && reached_itself(fd)) {
+		/* A reset leaves no TIME_WAIT, which would keep the server from its port. */
+		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
+			   sizeof(struct linger));
+		outcome = ECONNREFUSED;
+	}
 	if (outcome) {
 		errno = outcome;
 		return close_keeping_errno(fd);
