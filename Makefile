@@ -31,8 +31,9 @@ all:
 demo: all
 	"$(BUILD)/bin/adverb" perf
 
+# Only bash expands the tilde of PREFIX=~/.local.
 install: all
-	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+	cmake --install "$(BUILD)" --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 package: all
 	@scripts/install-packages.sh package

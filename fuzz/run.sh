@@ -13,7 +13,8 @@ build=$1 seconds=$2
 shift 2
 targets=("$@")
 ((${#targets[@]})) ||
-	mapfile -t targets < <(sed -n 's/^add_fuzz_target(\([^ )]*\).*/\1/p' "$(dirname "$0")/CMakeLists.txt")
+	mapfile -t targets < <(grep -l '^int LLVMFuzzerTestOneInput' "$(dirname "$0")"/*.c |
+		sed 's|.*/||; s/\.c$//')
 
 cmake --build "$build" --parallel "$(nproc)" --target "${targets[@]/#/fuzz-}"
 for target in "${targets[@]}"; do
