@@ -1,4 +1,5 @@
-# tests/engine/examples.sh runs each of these, and tests/cm/example.sh runs by_name.
+# tests/cm/example.sh runs by_name, tests/endpoint/commands.sh tagged, and tests/engine/examples.sh
+# the rest. tests/provider builds and runs halo.
 foreach(name echo waiting srq_server datagram write_immediate epoll_loop by_name tagged)
   add_executable(example-${name} ${name}.c)
   adverb_link_device(example-${name} adverb)

@@ -1,5 +1,4 @@
-/* The engine inside a program's own epoll loop, beside a socket that tells when the peer is done.
- */
+/* The engine inside a program's own epoll loop, beside a socket that tells when to stop. */
 #include <sys/epoll.h>
 
 #include "example.h"

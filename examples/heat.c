@@ -1,7 +1,7 @@
 /*
- * An MPI solver that survives being killed: heat along a rod, with a checkpoint every so many
- *steps. Started again, on any hosts and with any number of ranks, it goes on from the latest
- *checkpoint and ends with the same bits.
+ * An MPI solver that survives being killed: heat along a rod, with a checkpoint every so
+ * many steps. Started again, on any hosts and with any number of ranks, it goes on from the
+ * latest checkpoint and ends with the same bits.
  *
  *	mpirun -n 4 heat SERVER JOB STEPS EVERY [KEY_FILE] >temperatures
  */

@@ -24,8 +24,7 @@ static void try_manifest(const uint8_t *data, size_t size)
 	entries_free(&manifest.entries);
 }
 
-/* Pairs of the input, a position and a byte, change a good manifest; or the input is its entries.
- */
+/* The input is a manifest's entries, or pairs of a position and a byte that change a good one. */
 static void try_sealed(const uint8_t *data, size_t size, bool as_changes)
 {
 	struct entry entries[] = {

@@ -78,9 +78,8 @@ const char *wire_causes(int error)
 	switch (error) {
 	case EADDRINUSE:
 		return " (RoCE's UDP port 4791 is held by another user, or by a kernel driver such "
-		       "as "
-		       "rdma_rxe; `ss -uaep sport 4791` shows which. Stop that, or use a network "
-		       "namespace of your own)";
+		       "as rdma_rxe; `ss -uaep sport 4791` shows which. Stop that, or use a "
+		       "network namespace of your own)";
 	case EUSERS:
 		return " (too many processes of this host share RoCE's UDP port 4791; end some)";
 	default:
@@ -97,9 +96,8 @@ const char *roce_causes(enum ibv_wc_status status, const struct roce_history *hi
 		return status_causes(status);
 	if (!history->answered)
 		return "the peer has never answered: it has died or not connected its QP, a "
-		       "firewall "
-		       "drops RoCE's UDP port 4791, the GID is wrong, or the path's MTU is too "
-		       "small";
+		       "firewall drops RoCE's UDP port 4791, the GID is wrong, or the path's MTU "
+		       "is too small";
 	if (history->packet_bytes > max_u32(history->longest_bytes, SMALL_PACKET_BYTES))
 		return "the path drops large packets, since smaller ones got through (lower the "
 		       "interface's MTU at both ends), or else the peer has died";

@@ -41,7 +41,6 @@ int av_introduce(struct av *av, struct endpoint *endpoint, struct adv_endpoint *
 static int add(struct av *av, const struct adv_address *address)
 {
 	uint32_t number = av->first_free;
-	int error;
 
 	while (number < av->count && av->entries[number].used)
 		number++;
@@ -57,8 +56,8 @@ static int add(struct av *av, const struct adv_address *address)
 		av->capacity = capacity;
 	}
 	if (tell_endpoints(av, number, address)) {
-		error = tell_endpoints(av, number, NULL);
-		return error ?: -FI_EADDRNOTAVAIL;
+		tell_endpoints(av, number, NULL);
+		return -FI_EADDRNOTAVAIL;
 	}
 	av->entries[number] = (struct av_entry){ *address, true };
 	av->count = max_u32(av->count, number + 1);

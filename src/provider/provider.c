@@ -75,8 +75,7 @@ int fabric_open(UNUSED struct fi_fabric_attr *attr, struct fid_fabric **fid, voi
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
-/* libfabric passes over a provider that is older than the program, so it takes the library's age.
- */
+/* libfabric passes over a provider that is older than the program, so take the library's age. */
 struct fi_provider *fi_prov_ini(void)
 {
 	provider.fi_version = fi_version();

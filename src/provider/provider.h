@@ -92,8 +92,8 @@ struct endpoint {
 	struct fid_ep fid;
 	struct adv_endpoint *endpoint; /* NULL until it is enabled */
 	uint64_t transmit_flags, receive_flags; /* for the calls that take none */
-	uint64_t transmit_always,
-		receive_always; /* FI_COMPLETION, unless completion is selective */
+	/* FI_COMPLETION, unless completion is selective. */
+	uint64_t transmit_always, receive_always;
 	bool directed;
 	size_t multi_receive_min_bytes;
 	struct domain *domain;
