@@ -5,7 +5,7 @@ export LC_ALL=C
 here=$(dirname "$0")
 # Where it may, the benchmark moves into a network namespace of its own.
 if unshare --net true 2>/dev/null || unshare --net --map-current-user true 2>/dev/null; then
-	source "$here/../tests/cm/hosts.sh"
+	source "$here/../tests/shell/hosts.sh"
 fi
 source "$here/../scripts/pair.sh"
 

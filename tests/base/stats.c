@@ -1,10 +1,4 @@
 /* The statistics segment, as its writer and an outside reader see it. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-/* After the four headers that it needs. */
-#include <cmocka.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -17,9 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../unit.h"
 #include "base/stats.h"
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
 
 static int find_segment(void)
 {

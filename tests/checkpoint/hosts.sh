@@ -1,9 +1,8 @@
 #!/usr/bin/env bash
 # Copies and the MPI example between two hosts, which are network namespaces, with 1% loss.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 make_hosts 1500
 source "$(dirname "$0")/common.sh"
-set +e
 export ADVERB_FAULT=drop=1%
 
 serve_far() {

@@ -36,7 +36,10 @@ add_cli_test(usage)
 add_cli_test(env)
 add_cli_test(devices)
 add_cli_test(exports)
-add_cli_test(packages)
+
+add_executable(top-subject top_subject.c)
+adverb_link_device(top-subject adverb)
+add_cli_test(top)
 
 # The rest preload the device into the system's programs, which a sanitized device cannot serve.
 if(ADVERB_SANITIZE)

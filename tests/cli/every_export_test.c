@@ -2,12 +2,6 @@
  * Calls each public function of libibverbs on the software device's objects: it works, or refuses
  * with EOPNOTSUPP. exports.sh checks that none is left out; tests/device goes into depth.
  */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <endian.h>
 #include <errno.h>
 #include <infiniband/sa.h>
@@ -18,6 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../unit.h"
 #include "base/util.h"
 #include "station.h"
 
@@ -80,7 +75,7 @@ static int set_up(void **state __attribute__((unused)))
 	return 0;
 }
 
-static void the_device_and_its_port_are_described(void **state __attribute__((unused)))
+TEST(the_device_and_its_port_are_described)
 {
 	struct ibv_context *context = station.context;
 	struct ibv_gid_entry entry, table[4];
@@ -109,7 +104,7 @@ static void the_device_and_its_port_are_described(void **state __attribute__((un
 	assert_int_equal(ibv_get_pkey_index(context, 1, pkey), 0);
 }
 
-static void memory_registers_in_each_way(void **state __attribute__((unused)))
+TEST(memory_registers_in_each_way)
 {
 	/* struct ibv_mr_init_attr, with its mask bit for the address. */
 	struct {
@@ -137,7 +132,7 @@ static void memory_registers_in_each_way(void **state __attribute__((unused)))
 	assert_int_equal(call_ibv_dofork_range(blank, sizeof(blank)), 0);
 }
 
-static void queues_are_queried_and_changed(void **state __attribute__((unused)))
+TEST(queues_are_queried_and_changed)
 {
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = 8, .max_sge = 1 } };
 	struct ibv_srq *srq = ibv_create_srq(station.pd, &init);
@@ -159,7 +154,7 @@ static void queues_are_queried_and_changed(void **state __attribute__((unused)))
 	assert_null(ibv_qp_to_qp_ex(qp));
 }
 
-static void addresses_come_from_attributes_or_completions(void **state __attribute__((unused)))
+TEST(addresses_come_from_attributes_or_completions)
 {
 	struct ibv_wc completion = { .slid = station.lid };
 	struct ibv_ah_attr path;
@@ -175,7 +170,7 @@ static void addresses_come_from_attributes_or_completions(void **state __attribu
 	assert_int_equal(ibv_destroy_ah(ah), 0);
 }
 
-static void events_arrive_and_are_acknowledged(void **state __attribute__((unused)))
+TEST(events_arrive_and_are_acknowledged)
 {
 	struct ibv_srq_init_attr shared = { .attr = { .max_wr = 1, .max_sge = 1 } };
 	struct ibv_qp_init_attr init = {
@@ -205,7 +200,7 @@ static void events_arrive_and_are_acknowledged(void **state __attribute__((unuse
 	assert_int_equal(ibv_destroy_srq(init.srq), 0);
 }
 
-static void helpers_that_take_no_object_work(void **state __attribute__((unused)))
+TEST(helpers_that_take_no_object_work)
 {
 	struct ibv_sa_path_rec path = { .dlid = htobe16(7) }, copy;
 	struct ib_user_path_rec kernel_path;
@@ -235,14 +230,14 @@ static void helpers_that_take_no_object_work(void **state __attribute__((unused)
 	assert_int_equal(attributes.ah_attr.dlid, 9);
 }
 
-static void a_region_is_registered_again(void **state __attribute__((unused)))
+TEST(a_region_is_registered_again)
 {
 	assert_int_equal(ibv_rereg_mr(station.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
 				      IBV_ACCESS_LOCAL_WRITE),
 			 0);
 }
 
-static void a_connected_qp_joins_no_group(void **state __attribute__((unused)))
+TEST(a_connected_qp_joins_no_group)
 {
 	union ibv_gid group = { .raw = { 0xff } };
 
@@ -250,7 +245,7 @@ static void a_connected_qp_joins_no_group(void **state __attribute__((unused)))
 	assert_int_equal(ibv_detach_mcast(qp, &group, 0xc001), EINVAL);
 }
 
-static void features_of_cards_are_refused(void **state __attribute__((unused)))
+TEST(features_of_cards_are_refused)
 {
 	struct ibv_ah_attr path = { .port_num = 1 };
 	uint8_t mac[ETHERNET_LL_SIZE];
@@ -269,7 +264,7 @@ static void features_of_cards_are_refused(void **state __attribute__((unused)))
 }
 
 /* rdma-core 65's ibv_rc_pingpong gets its memory in this way alone. */
-static void a_provider_buffer_is_allocated_and_registered(void **state __attribute__((unused)))
+TEST(a_provider_buffer_is_allocated_and_registered)
 {
 	enum { LENGTH_BYTES = 10000 };
 	void *buffer, *memory = call_ibv_alloc_buf(station.pd, LENGTH_BYTES, &buffer);
@@ -286,7 +281,7 @@ static void a_provider_buffer_is_allocated_and_registered(void **state __attribu
 	call_ibv_free_buf(buffer);
 }
 
-static void imports_are_refused(void **state __attribute__((unused)))
+TEST(imports_are_refused)
 {
 	assert_refused(ibv_import_device(station.context->cmd_fd), NULL);
 	assert_refused(ibv_import_pd(station.context, station.pd->handle), NULL);
@@ -298,7 +293,7 @@ static void imports_are_refused(void **state __attribute__((unused)))
 	assert_refused((ibv_unimport_dm((struct ibv_dm *)blank), 0), 0);
 }
 
-static void completion_counters_are_refused(void **state __attribute__((unused)))
+TEST(completion_counters_are_refused)
 {
 	uint64_t value;
 
@@ -315,7 +310,7 @@ static void completion_counters_are_refused(void **state __attribute__((unused))
 	assert_refused(call_ibv_destroy_comp_cntr(blank), EOPNOTSUPP);
 }
 
-static void an_old_provider_adds_no_device(void **state __attribute__((unused)))
+TEST(an_old_provider_adds_no_device)
 {
 	struct ibv_device **devices;
 	int before, after;
@@ -327,7 +322,7 @@ static void an_old_provider_adds_no_device(void **state __attribute__((unused)))
 	ibv_free_device_list(devices);
 }
 
-static void everything_is_destroyed(void **state __attribute__((unused)))
+TEST(everything_is_destroyed)
 {
 	assert_int_equal(ibv_destroy_qp(qp), 0);
 	assert_int_equal(ibv_dereg_mr(station.mr), 0);

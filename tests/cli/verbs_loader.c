@@ -39,8 +39,7 @@ int main(int argc, char **argv)
 		errx(EXIT_FAILURE, "%s", dlerror());
 	devices = LOADED(ibv_get_device_list)(NULL);
 	if (!devices || !devices[0]) {
-		/* On standard output, so that a test sees what the device alone says on the other.
-		 */
+		/* Standard error is left to what the device says. */
 		printf("no device list: %s\n", devices ? "it is empty" : strerror(errno));
 		return EXIT_FAILURE;
 	}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # ibv_devices and ibv_devinfo describe an active InfiniBand device, and agree on its GUID.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 pair_start client "${run[@]}" ibv_devices
 pair_wait client $!

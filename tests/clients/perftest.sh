@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: perftest.sh PROGRAM ITERATIONS [OPTION...]
 # One of perftest's programs reports a result for each message size that it was asked for.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 program=$1 iterations=$2
 shift 2

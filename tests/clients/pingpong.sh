@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: pingpong.sh PROGRAM [OPTION...]
 # One of rdma-core's ibv_*_pingpong programs finishes all its exchanges on both sides.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 # More than the default receive depth of 500, so that the programs refill their receive queues.
 iterations=600

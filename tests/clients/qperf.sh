@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: qperf.sh TEST [OPTION...]
 # One of qperf's RDMA tests reports a result above zero, and no error.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 test=$1
 shift

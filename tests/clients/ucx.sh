@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: ucx.sh TEST ITERATIONS [OPTION...]
 # ucx_perftest finishes with nothing but UCX's verbs transports to choose from.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 test=$1 iterations=$2
 shift 2

@@ -12,14 +12,6 @@ target_link_libraries(cm-protocol PRIVATE cm-simulation PkgConfig::CMOCKA)
 add_test(NAME cm.protocol COMMAND cm-protocol)
 set_tests_properties(cm.protocol PROPERTIES LABELS cm)
 
-# add_hosted_test(NAME LABELS [CONFIGURATIONS soak] COMMAND ...), for a script that uses hosts.sh.
-function(add_hosted_test name labels)
-  add_test(NAME ${name} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 120
-                       ENVIRONMENT "ADVERB_BUILD=${PROJECT_BINARY_DIR}")
-endfunction()
-
-set(within ${CMAKE_CURRENT_SOURCE_DIR}/within.sh)
 add_library(cm-rig STATIC rig.c)
 target_link_libraries(cm-rig PUBLIC PkgConfig::CMOCKA PkgConfig::RDMACM)
 foreach(name connecting binding channel processes multicast)

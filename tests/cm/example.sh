@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # examples/by_name.c between two hosts.
-source "$(dirname "$0")/hosts.sh"
-source "$(dirname "$0")/../engine/common.sh"
-set +e
+source "$(dirname "$0")/../shell/hosts.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 make_hosts 1500
 example=$programs/example-by_name

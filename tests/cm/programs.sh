@@ -4,8 +4,8 @@
 #
 # PLACE is `local` for one host, `apart` for two, `ipv6` for two over IPv6, and `lossy` for two that
 # lose a tenth of their packets.
-source "$(dirname "$0")/hosts.sh"
-source "$(dirname "$0")/../clients/common.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 place=$1 mtu=$2 program=$3
 shift 3

@@ -62,7 +62,7 @@ void need_ipv6(void)
 void rig_start(int argc, char **argv)
 {
 	if (!host_has(HERE)) {
-		fprintf(stderr, "This host lacks %s; run the test through tests/cm/within.sh.\n",
+		fprintf(stderr, "This host lacks %s; run the test through tests/shell/within.sh.\n",
 			HERE);
 		exit(2);
 	}

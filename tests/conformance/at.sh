@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # usage: at.sh PLACE COMMAND...
-# Runs a script that uses tests/clients/common.sh on hosts of its own.
+# Runs a script that uses tests/shell/client.sh on hosts of its own.
 #
 # PLACE is `adv0`, `local` for a RoCE device within one host, or `apart` for two hosts.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 
 make_hosts 9000
 case $1 in

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: libfabric.sh PROVIDER ENDPOINT-TYPE
 # fi_pingpong checks the bytes of messages of all sizes.
-source "$(dirname "$0")/../clients/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 # The rxm of libfabric 2.6 loses the last completion if its process is off the CPU between a poll
 # and a look for disconnects. Looking once a second makes that rare on a busy machine.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # NetPIPE's integrity check passes on Open MPI, with nothing but UCX's verbs transports under it.
-source "$(dirname "$0")/../clients/common.sh"
+source "$(dirname "$0")/../shell/client.sh"
 
 mkdir -m 777 work
 export HOME=$scratch/work TMPDIR=$scratch/work UCX_TLS=rc_verbs,ud_verbs UCX_LOG_LEVEL=info

@@ -4,7 +4,7 @@
 # Both ends of each test are on one host, so `apart` sends its packets by UDP there.
 here=$(realpath "$(dirname "$0")")
 PAIR_SECONDS=${PAIR_SECONDS:-600}
-source "$here/../clients/common.sh"
+source "$here/../shell/client.sh"
 
 # Debian's bindings will not load with another release of libibverbs, for want of the private
 # version of one function, which the device provides itself. In this copy that version is optional.

@@ -120,8 +120,7 @@ static void check_falls_asleep(struct end *end)
 {
 	check_ok(ibv_req_notify_cq(end->cq, 0));
 	sleep_us(100000);
-	/* Timers left over from earlier traffic may spoil a first try. A periodic one spoils all.
-	 */
+	/* Timers left from earlier traffic may spoil a first try. A periodic one spoils all. */
 	for (int tries = 1; !sleeps_undisturbed(end, 1100); tries++)
 		check_at_most(tries, 3);
 }

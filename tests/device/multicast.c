@@ -11,8 +11,6 @@ static union ibv_gid group_of(const struct end *end, uint8_t number)
 		return (union ibv_gid){ .raw = { 0xff, 0x12, [15] = number } };
 	if (!on_the_wire())
 		skip_test("only on a host without a network");
-	if (end->peer.gid.global.subnet_prefix)
-		return (union ibv_gid){ .raw = { 0xff, 0x05, [10] = 0x0d, 0xb8, [15] = number } };
 	if (end->peer.gid.global.subnet_prefix || end->peer.gid.raw[10] != 0xff)
 		return (union ibv_gid){ .raw = { 0xff, 0x05, [10] = 0x0d, 0xb8, [15] = number } };
 	return (union ibv_gid){ .raw = { [10] = 0xff, 0xff, 233, 252, 0, number } };

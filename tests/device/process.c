@@ -11,8 +11,7 @@
 #define FIXED_ADDRESS ((void *)0x200000000000)
 #define PROCESSES .needs = OWN_PROCESSES, .queues.impatient = true
 
-/* Together. The responder registers plain memory at the fixed address, and the requester uses it.
- */
+/* Together. The responder registers plain memory at the fixed address; the requester uses it. */
 static struct remote use_fixed_address(struct end *end)
 {
 	struct region *region = add_mapping(end, FIXED_ADDRESS, DEFAULT_MEMORY, false);

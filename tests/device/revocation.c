@@ -16,11 +16,6 @@ static void deregister(struct end *end)
 	region_deregister(end->memory);
 }
 
-static void destroy_qp(struct end *end)
-{
-	destroy_qps(end);
-}
-
 static void reset_qp(struct end *end)
 {
 	move_to(end, IBV_QPS_RESET);
@@ -183,7 +178,7 @@ TEST(peer_stopped_between_its_check_and_its_copy_touches_nothing, REVOKES | SHAR
      .modes = CROSS_MEMORY_MODES)
 {
 	static const enum ibv_wr_opcode opcodes[] = { WRITE, READ, SEND };
-	static void (*const revocations[])(struct end * end) = { deregister, destroy_qp, reset_qp,
+	static void (*const revocations[])(struct end * end) = { deregister, destroy_qps, reset_qp,
 								 flush_qp };
 
 	for_each(opcode, opcodes)
@@ -213,12 +208,12 @@ TEST(no_read_sees_memory_after_deregistration, REVOKES)
 
 TEST(no_write_lands_after_the_queue_pair_is_destroyed, REVOKES)
 {
-	revoke_at_responder(end, WRITE, destroy_qp);
+	revoke_at_responder(end, WRITE, destroy_qps);
 }
 
 TEST(no_send_lands_after_the_queue_pair_is_destroyed, REVOKES)
 {
-	revoke_at_responder(end, SEND, destroy_qp);
+	revoke_at_responder(end, SEND, destroy_qps);
 }
 
 TEST(no_write_lands_after_the_queue_pair_is_reset, REVOKES)
@@ -238,7 +233,7 @@ TEST(no_answer_to_a_read_lands_after_deregistration, REVOKES)
 
 TEST(no_answer_to_a_read_lands_after_the_queue_pair_is_destroyed, REVOKES)
 {
-	revoke_at_requester(end, READ, destroy_qp);
+	revoke_at_requester(end, READ, destroy_qps);
 }
 
 TEST(no_answer_lands_in_a_flushed_read, REVOKES)
@@ -253,5 +248,5 @@ TEST(no_write_takes_its_bytes_after_deregistration, REVOKES)
 
 TEST(no_send_takes_its_bytes_after_the_queue_pair_is_destroyed, REVOKES)
 {
-	revoke_at_requester(end, SEND, destroy_qp);
+	revoke_at_requester(end, SEND, destroy_qps);
 }

@@ -22,7 +22,7 @@ add_endpoint_test(simulation_soak soak CONFIGURATIONS soak COMMAND endpoint-simu
 
 add_library(endpoint-rig STATIC rig.c)
 target_link_libraries(endpoint-rig PUBLIC PkgConfig::CMOCKA)
-set(wire ${PROJECT_SOURCE_DIR}/tests/cm/within.sh env ADVERB_DEVICES=adv_near ADVERB_LINK=wire)
+set(wire ${within} env ADVERB_DEVICES=adv_near ADVERB_LINK=wire)
 foreach(name messages memory waiting)
   set(program $<TARGET_FILE:endpoint-${name}>)
   set(labels endpoint)

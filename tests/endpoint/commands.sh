@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The endpoint in whole programs: its example, its benchmarks, and a life in which one verb fails.
-source "$(dirname "$0")/../engine/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 test_the_example_plays_ping_pong() {
 	prints '100 round trips' "$programs/example-tagged"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs each example, and checks what it prints.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 source "$root/scripts/pair.sh"
 
 test_echo_returns_each_text() {

@@ -3,16 +3,11 @@
  * to them. Its teardown checks that every buffer is back, so each test also tests the balance.
  */
 #pragma once
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-/* After the four headers that it needs. */
 #include <adverb/engine.h>
-#include <cmocka.h>
 #include <errno.h>
 #include <string.h>
 
+#include "../unit.h"
 #include "base/clock.h"
 #include "base/util.h"
 
@@ -54,8 +49,8 @@ extern struct rig rig;
 int rig_set_up(void **state);
 int rig_tear_down(void **state);
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define RIGGED(name) cmocka_unit_test_setup_teardown(name, rig_set_up, rig_tear_down)
+#define DEVICE(...) ADV_OPTIONS(adv_device_options, __VA_ARGS__)
 #define QP(...) ADV_OPTIONS(adv_qp_options, __VA_ARGS__)
 #define REQUEST(...) (&(struct adv_request){ __VA_ARGS__ })
 

@@ -1,16 +1,12 @@
 # The checker, the faults, the card profiles, the trace and the doctor.
 
-# add_inspect_test(NAME [CONFIGURATIONS soak] COMMAND ...), each on a fabric of its own.
+# add_inspect_test(NAME [CONFIGURATIONS soak] COMMAND ...)
 function(add_inspect_test name)
-  add_test(NAME inspect.${name} ${ARGN})
-  string(MD5 tree ${PROJECT_BINARY_DIR})
-  string(SUBSTRING ${tree} 0 8 tree)
   set(label inspect)
   if("soak" IN_LIST ARGN)
     set(label soak)
   endif()
-  set_tests_properties(inspect.${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77 ENVIRONMENT
-      "ADVERB_DEVICES=software;ADVERB_FABRIC=${tree}-${name};ADVERB_BUILD=${PROJECT_BINARY_DIR}")
+  add_fabric_test(inspect.${name} ${label} ${ARGN})
 endfunction()
 
 add_library(inspect-kit STATIC kit.c apart.c)

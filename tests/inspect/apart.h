@@ -11,9 +11,9 @@ struct scene {
 	const char *value;
 };
 
-#define SCENE(function, value)             \
-	{                                  \
-#function, function, value \
+#define SCENE(function, text)                                      \
+	{                                                          \
+		.name = #function, .play = function, .value = text \
 	}
 
 /* Plays them all, or the one that is named. Returns the exit code. */

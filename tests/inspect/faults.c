@@ -261,8 +261,8 @@ int main(int argc, char **argv)
 	static const struct scene scenes[] = {
 		SCENE(only_the_nth_call_fails, "fail=ibv_reg_mr:EACCES@4"),
 		SCENE(every_verb_fails_by_its_own_convention,
-		      "fail=query_gid,fail=poll_cq,fail=post_send@1,fail=post_send@2,fail=destroy_"
-		      "qp"),
+		      "fail=query_gid,fail=poll_cq,fail=post_send@1,fail=post_send@2,"
+		      "fail=destroy_qp"),
 		SCENE(any_counts_from_the_first_call, "fail=any@1"),
 		SCENE(a_seed_repeats_the_chances, "fail=query_device@50%,seed=7"),
 		SCENE(the_nth_request_of_a_chain_fails_and_the_rest_flush,

@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # The engine and its examples on the meanest card, and under the checker.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 source "$(dirname "$0")/common.sh"
-set +e
 
 export ADVERB_ERROR_EXITCODE=99
 

@@ -1,4 +1,4 @@
-/* usage: subject SCENE. What check.sh and trace.sh watch: programs at the edges of the rules. */
+/* usage: subject SCENE. What check.sh and wire.sh watch: programs at the edges of the rules. */
 #include "base/util.h"
 #include "kit.h"
 
@@ -286,9 +286,9 @@ static void does_everything(void)
 
 int main(int argc, char **argv)
 {
-#define NAMED(function)             \
-	{                           \
-#function, function \
+#define NAMED(function)                             \
+	{                                           \
+		.name = #function, .play = function \
 	}
 	static const struct {
 		const char *name;

@@ -1,9 +1,8 @@
 #!/usr/bin/env bash
 # The trace on both links, the checker on the wire, and the doctor between two hosts.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 make_hosts 9000
 source "$(dirname "$0")/common.sh"
-set +e
 
 subject=$programs/inspect-subject
 wire=(--devices adv_near --link wire)

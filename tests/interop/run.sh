@@ -5,7 +5,7 @@
 # ADVERB_BUILD names the build directory, and INTEROP_MTU the link's MTU. PATTERN, an extended
 # regular expression, selects cases by name. The kernel runs under QEMU, behind a tap device.
 "$(dirname "$0")/rxe-vm.sh" --fetch || exit
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 here=$(realpath "$(dirname "$0")")
 source "$here/../../scripts/pair.sh"
 

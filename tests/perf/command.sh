@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `adverb perf`: its command line, its output, and its ways to fail. No figure has a speed to meet.
-source "$(dirname "$0")/../engine/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 test_with_no_test_it_runs_the_four_and_labels_the_software_device() {
 	exits 0 "$adverb" perf -t 0.05

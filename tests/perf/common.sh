@@ -1,9 +1,8 @@
 # shellcheck shell=bash
 # The frame of these tests. They run on a host of their own, 192.0.2.1, with a second at 192.0.2.2.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 make_hosts 1500
-set +e
-source "$(dirname "$0")/../engine/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 # shellcheck disable=SC2034 # for the scripts that source this one
 {

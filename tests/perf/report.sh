@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `adverb report`, on the committed sample of version 1 of the results' format.
-source "$(dirname "$0")/../engine/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 sample=$root/tests/perf/results-v1.json
 

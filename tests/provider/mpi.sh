@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: mpi.sh messages|rma HOSTS RANKS PROGRAM|netpipe
 # Runs an MPI program on the provider alone. Hosts are network namespaces on one bridge.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 here=$(realpath "$(dirname "$0")")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

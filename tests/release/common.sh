@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The engine tests' frame, with what the tests of a release share.
-source "$(dirname "$0")/../engine/common.sh"
+# The frame, with what the tests of a release share.
+source "$(dirname "$0")/../shell/frame.sh"
 # shellcheck disable=SC2034 # for the scripts that source this one
 headers=("$root"/include/adverb/*.h)
 

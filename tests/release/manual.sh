@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # The manual: its tested blocks run as they stand, and all that it links to or names exists.
-source "$(dirname "$0")/../cm/hosts.sh"
-set +e
+source "$(dirname "$0")/../shell/hosts.sh"
 source "$(dirname "$0")/common.sh"
 unset ADVERB_FABRIC
 pages=("$root/README.md" "$root"/docs/*.md)

@@ -22,7 +22,7 @@ set_tests_properties(roce.sim_delivery.soak PROPERTIES LABELS "roce;soak" TIMEOU
 
 # The device's own suite by UDP. CI takes the topics in which the links differ most, and repeats a
 # part over IPv6 at the smaller MTU.
-set(suite ${PROJECT_SOURCE_DIR}/tests/cm/within.sh env ADVERB_LINK=wire LSAN_OPTIONS=detect_leaks=0
+set(suite ${within} env ADVERB_LINK=wire LSAN_OPTIONS=detect_leaks=0
     $<TARGET_FILE:device-tests>)
 set(part wire/* packet_faults/* remote_errors/*RC datagram/* window/* multicast/*
     property/*/RC)
@@ -43,8 +43,7 @@ endforeach()
 
 add_executable(roce-interfaces interfaces.c)
 adverb_link_device(roce-interfaces PkgConfig::CMOCKA)
-add_hosted_test(roce.interfaces roce
-                COMMAND ${PROJECT_SOURCE_DIR}/tests/cm/within.sh $<TARGET_FILE:roce-interfaces>)
+add_hosted_test(roce.interfaces roce COMMAND ${within} $<TARGET_FILE:roce-interfaces>)
 
 # The rest runs other people's programs, into which a sanitized device cannot be preloaded.
 if(ADVERB_SANITIZE)

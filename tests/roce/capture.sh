@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Captures every opcode and every message of the connection manager, and has tshark decode them and
 # scapy compute their ICRCs.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 programs=$(realpath "${ADVERB_BUILD:?must name the build directory}")/test-bin
 export ADVERB_DEVICES=software ADVERB_LINK=wire
 

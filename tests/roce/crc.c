@@ -16,7 +16,7 @@ static uint32_t by_definition(uint32_t crc, const unsigned char *bytes, size_t l
 	return ~crc;
 }
 
-static void every_length_and_alignment_sums_and_copies_right(void **state __attribute__((unused)))
+TEST(every_length_and_alignment_sums_and_copies_right)
 {
 	static unsigned char from[4300], to[4300];
 	unsigned int seed = 1;

@@ -1,4 +1,4 @@
-/* A device follows its network interface. Runs on the host of tests/cm/within.sh. */
+/* A device follows its network interface. Runs on the host of tests/shell/within.sh. */
 #include "test.h"
 
 #include <infiniband/verbs.h>

@@ -1,5 +1,4 @@
-/* Mixed requests on bad networks arrive once and in order. Arguments: a seed, and how many a test.
- */
+/* Mixed requests on bad networks arrive once and in order. Arguments: a seed and a count. */
 #include "sim/plain.h"
 #include "test.h"
 

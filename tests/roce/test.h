@@ -1,21 +1,14 @@
 /* cmocka, and the seed of a test program. */
 #pragma once
 #include <inttypes.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-/* It needs those above. */
-#include <cmocka.h>
+#include "../unit.h"
 
-#define TEST(name) static void name(__attribute__((unused)) void **state)
-
-/* From the first argument, which is a number or "random". It is printed at once, in case of abort.
- */
+/* From the first argument, which is a number or "random". Printed at once, in case of abort. */
 static inline uint64_t seed_from_arguments(int argc, char **argv)
 {
 	uint64_t seed = argc < 2		     ? 1

@@ -1,15 +1,8 @@
 /* The choice of a large message's way, on machines that exist only as tables of speeds. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-/* After the four headers that it needs. */
-#include <cmocka.h>
-
-#include "device/shm/stream.h"
 #include "device/shm/way.h"
+#include "../unit.h"
+#include "device/shm/stream.h"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define WAYS (WAY_STREAMED + 1)
 #define GIB (1024 * MIB)
 

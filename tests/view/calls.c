@@ -1,4 +1,5 @@
 /* The calls of libc that reach the view, and that its files agree with the verbs. */
+#include "../unit.h"
 #include "base/clock.h"
 #include "station.h"
 
@@ -8,16 +9,12 @@
 #include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 #define DEVICE "/sys/class/infiniband/adv0"
 #define PORT DEVICE "/ports/1"
@@ -46,13 +43,12 @@ static uint64_t number_in(const char *path)
 	return strtoull(line_of(path), NULL, 0);
 }
 
-static void files_agree_with_the_verbs(void **state)
+TEST(files_agree_with_the_verbs)
 {
 	uint64_t guid = be64toh(ibv_get_device_guid(station.context->device));
 	struct ibv_port_attr port;
 	char expected[32];
 
-	(void)state;
 	snprintf(expected, sizeof(expected), "%04x:%04x:%04x:%04x\n", (uint16_t)(guid >> 48),
 		 (uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
 	assert_string_equal(line_of(DEVICE "/node_guid"), expected);
@@ -63,13 +59,12 @@ static void files_agree_with_the_verbs(void **state)
 	assert_string_equal(station.context->device->ibdev_path, DEVICE);
 }
 
-static void counters_count_the_traffic_of_their_port(void **state)
+TEST(counters_count_the_traffic_of_their_port)
 {
 	struct ibv_qp *qp = station_create_qp(&station, 4);
 	uint64_t deadline_ns = clock_now_ns() + 60 * NS_PER_S;
 	enum ibv_wc_opcode opcode = IBV_WC_SEND;
 
-	(void)state;
 	station_connect(&station, qp, qp->qp_num);
 	station_send(&station, qp, 400);
 	while (!station_poll(&station, &opcode) || opcode != IBV_WC_RECV)
@@ -81,14 +76,13 @@ static void counters_count_the_traffic_of_their_port(void **state)
 	assert_int_equal(ibv_destroy_qp(qp), 0);
 }
 
-static void paths_are_relative_to_an_open_directory(void **state)
+TEST(paths_are_relative_to_an_open_directory)
 {
 	int directory = open(PORT, O_RDONLY | O_DIRECTORY);
 	int file = openat(directory, "../2/./link_layer", O_RDONLY);
 	struct stat by_path, by_descriptor;
 	char text[32] = "";
 
-	(void)state;
 	assert_int_equal(read(file, text, sizeof(text) - 1), strlen("InfiniBand\n"));
 	assert_string_equal(text, "InfiniBand\n");
 	assert_int_equal(write(file, text, 1), -1);
@@ -100,35 +94,32 @@ static void paths_are_relative_to_an_open_directory(void **state)
 	close(directory);
 }
 
-static void a_path_may_leave_the_view_and_come_back(void **state)
+TEST(a_path_may_leave_the_view_and_come_back)
 {
 	struct stat status;
 	char path[PATH_MAX];
 
-	(void)state;
 	assert_string_equal(realpath(DEVICE "/../../infiniband/adv0/./ports/2/../1/", path), PORT);
 	assert_int_equal(stat(DEVICE "/../../infiniband/", &status), 0);
 	assert_true(S_ISDIR(status.st_mode));
 	assert_fails(stat(DEVICE "/../../infiniband/adv1", &status), ENOENT);
 }
 
-static void a_file_closes_on_exec_only_if_asked_to(void **state)
+TEST(a_file_closes_on_exec_only_if_asked_to)
 {
 	int kept = open(PORT "/state", O_RDONLY),
 	    closed = open(PORT "/state", O_RDONLY | O_CLOEXEC);
 
-	(void)state;
 	assert_int_equal(fcntl(kept, F_GETFD), 0);
 	assert_int_equal(fcntl(closed, F_GETFD), FD_CLOEXEC);
 	close(kept);
 	close(closed);
 }
 
-static void a_limit_on_file_sizes_gives_an_error_and_no_signal(void **state)
+TEST(a_limit_on_file_sizes_gives_an_error_and_no_signal)
 {
 	struct rlimit before;
 
-	(void)state;
 	assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
 	assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 0, before.rlim_max }), 0);
 
@@ -139,13 +130,12 @@ static void a_limit_on_file_sizes_gives_an_error_and_no_signal(void **state)
 	assert_int_equal(error, EFBIG);
 }
 
-static void directories_are_listed_in_every_way(void **state)
+TEST(directories_are_listed_in_every_way)
 {
 	DIR *directory = opendir(DEVICE "/ports");
 	struct dirent **entries;
 	glob_t found;
 
-	(void)state;
 	assert_non_null(directory);
 	for (int pass = 0; pass < 2; pass++, rewinddir(directory)) {
 		int count = 0;
@@ -167,12 +157,11 @@ static void directories_are_listed_in_every_way(void **state)
 	globfree(&found);
 }
 
-static void mistakes_get_the_errors_of_sysfs(void **state)
+TEST(mistakes_get_the_errors_of_sysfs)
 {
 	char path[2 * PATH_MAX] = DEVICE "/";
 	struct stat status;
 
-	(void)state;
 	assert_fails(open(DEVICE "/ports/3/state", O_RDONLY), ENOENT);
 	assert_fails(open(PORT "/state/more", O_RDONLY), ENOTDIR);
 	assert_fails(open(PORT "/state", O_RDONLY | O_DIRECTORY), ENOTDIR);
@@ -185,12 +174,11 @@ static void mistakes_get_the_errors_of_sysfs(void **state)
 	assert_fails(stat(path, &status), ENAMETOOLONG);
 }
 
-static void a_device_has_a_node_with_no_driver_behind_it(void **state)
+TEST(a_device_has_a_node_with_no_driver_behind_it)
 {
 	char path[PATH_MAX];
 	struct stat status;
 
-	(void)state;
 	snprintf(path, sizeof(path), "/dev/infiniband/%s", station.context->device->dev_name);
 	assert_int_equal(stat(path, &status), 0);
 	assert_true(S_ISCHR(status.st_mode));

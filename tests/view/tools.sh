@@ -1,9 +1,8 @@
 #!/usr/bin/env bash
 # What the shell and its usual tools find in the view, on a host whose interfaces are known.
-source "$(dirname "$0")/../cm/hosts.sh"
+source "$(dirname "$0")/../shell/hosts.sh"
 make_hosts 1500
-set +e
-source "$(dirname "$0")/../cli/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 class=/sys/class/infiniband
 port=$class/adv_near/ports/1

@@ -60,8 +60,7 @@ struct model_end {
 	struct ibv_wc completions[MAX_STEPS];
 	int completion_count;
 	enum ibv_qp_state state;
-	const struct buffer
-		*undefined; /* the buffer of a failed request, which may hold anything */
+	const struct buffer *undefined; /* of a failed request: it may hold anything */
 };
 
 struct model {

@@ -1,6 +1,6 @@
 /* A simulated network and clock behind roce/wire.h. All that happens on it follows from a seed. */
 #pragma once
-#include "../../device/fixture/random.h"
+#include "../../random.h"
 #include "base/clock.h"
 #include "device/roce/wire.h"
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `adverb top`, against processes whose counts are known.
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
 # Sets `subject`.
 start_subject() {

@@ -2,7 +2,7 @@
 # Set-up for a test that runs one of Debian's RDMA programs under `adverb run`, without privilege.
 #
 # ADVERB_BUILD names the build directory. Afterwards "${run[@]}" PROGRAM runs a program.
-# CLIENT_HOST, if set, is the command that enters the far host of tests/cm/hosts.sh, whose
+# CLIENT_HOST, if set, is the command that enters the far host of hosts.sh, whose
 # device is adv_far unless CLIENT_DEVICE names another.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/pair.sh"

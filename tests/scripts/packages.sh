@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # The Makefile's installer of packages, against mock package tools.
 # shellcheck disable=SC2016 # the mocks expand their own variables
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/../shell/frame.sh"
 
-installer=$(realpath "$(dirname "$0")/../../scripts/install-packages.sh")
+installer=$root/scripts/install-packages.sh
 
 mock() {
 	printf '#!/bin/sh\n%s\n' "$2" >"bin/$1"
