@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Checkpoints on a card with few means.
+source "$(dirname "$0")/../shell/hosts.sh"
 source "$(dirname "$0")/common.sh"
 
 test_the_meanest_profile_carries_trees_and_checkpoints() {

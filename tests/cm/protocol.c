@@ -1,12 +1,9 @@
-/* The protocol on a simulated network and clock: losses, duplicates, silence, floods and forgeries.
- */
+/* The protocol on a simulated network and clock: loss, duplicates, silence, floods, forgeries. */
 #include "simulation.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 
-#include <cmocka.h>
+#include "../unit.h"
 
 /* The listener and what it accepts are on one channel, and the client on the other. */
 enum { SERVER, CLIENT };
@@ -144,8 +141,6 @@ static void inject_from(enum sim_address sender, const struct cm_message *messag
 
 	sim_inject(&flow, message);
 }
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
 
 TEST(request_has_the_standard_layout)
 {

@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_verbs.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdbool.h>
 
-#include <cmocka.h>
+#include "../unit.h"
 
 /* The addresses that hosts.sh gives the near host's interface. */
 #define HERE "192.0.2.1"
@@ -15,7 +13,6 @@
 #define PORT 7471
 #define DEADLINE_MS 10000
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define CASE(name) cmocka_unit_test_setup_teardown(name, rig_set_up, rig_tear_down)
 
 #define assert_ok(call) assert_return_code(call, errno)

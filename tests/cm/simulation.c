@@ -1,5 +1,4 @@
-/* Stands in for the wire, the devices and host/, and checks how the connection manager uses them.
- */
+/* Stands in for the wire, the devices and host/, and checks how the manager uses them. */
 #include "simulation.h"
 
 #include "device/cm/host.h"

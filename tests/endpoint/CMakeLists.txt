@@ -1,13 +1,5 @@
 # The reliable endpoint: its protocol in simulation, and the whole of it on the device.
 
-function(add_endpoint_test name labels)
-  add_test(NAME endpoint.${name} ${ARGN})
-  string(MD5 tree ${PROJECT_BINARY_DIR})
-  string(SUBSTRING ${tree} 0 8 tree)
-  set_tests_properties(endpoint.${name} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77 ENVIRONMENT
-      "ADVERB_DEVICES=software;ADVERB_FABRIC=${tree}-ep-${name};ADVERB_BUILD=${PROJECT_BINARY_DIR}")
-endfunction()
-
 file(GLOB protocol CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/endpoint/protocol/*.c)
 add_library(endpoint-network STATIC network.c workload.c ${protocol}
             ${PROJECT_SOURCE_DIR}/src/engine/error.c)
@@ -17,8 +9,9 @@ target_link_libraries(endpoint-simulation PRIVATE endpoint-network PkgConfig::CM
 if(ADVERB_SANITIZE)
   set(shorter 1 4 a_thousand*)
 endif()
-add_endpoint_test(simulation endpoint COMMAND endpoint-simulation ${shorter})
-add_endpoint_test(simulation_soak soak CONFIGURATIONS soak COMMAND endpoint-simulation random 1000)
+add_fabric_test(endpoint.simulation endpoint COMMAND endpoint-simulation ${shorter})
+add_fabric_test(endpoint.simulation_soak soak CONFIGURATIONS soak
+                COMMAND endpoint-simulation random 1000)
 
 add_library(endpoint-rig STATIC rig.c)
 target_link_libraries(endpoint-rig PUBLIC PkgConfig::CMOCKA)
@@ -31,16 +24,17 @@ foreach(name messages memory waiting)
   endif()
   add_executable(endpoint-${name} ${name}.c)
   adverb_link_device(endpoint-${name} endpoint-rig adverb Threads::Threads)
-  add_endpoint_test(${name} "${labels}" COMMAND ${program})
-  add_endpoint_test(${name}_no_lanes endpoint COMMAND ${program} no-lanes)
-  add_endpoint_test(${name}_minimal "endpoint;no-sanitizer"
-                    COMMAND env ADVERB_PROFILE=minimal ${program})
+  add_fabric_test(endpoint.${name} "${labels}" COMMAND ${program})
+  add_fabric_test(endpoint.${name}_no_lanes endpoint COMMAND ${program} no-lanes)
+  add_fabric_test(endpoint.${name}_minimal "endpoint;no-sanitizer"
+                  COMMAND ${within} env ADVERB_PROFILE=minimal ${program})
   foreach(lanes lanes no-lanes)
-    add_endpoint_test(${name}_lossy_${lanes} soak CONFIGURATIONS soak COMMAND ${wire}
-                      ADVERB_FAULT=drop=2%,duplicate=2%,reorder=5% ${program} ${lanes})
+    add_fabric_test(endpoint.${name}_lossy_${lanes} soak CONFIGURATIONS soak COMMAND ${wire}
+                    ADVERB_FAULT=drop=2%,duplicate=2%,reorder=5% ${program} ${lanes})
   endforeach()
 endforeach()
 
 add_executable(endpoint-faults faults.c)
 adverb_link_device(endpoint-faults adverb)
-add_endpoint_test(commands "endpoint;no-sanitizer" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/commands.sh)
+add_fabric_test(endpoint.commands "endpoint;no-sanitizer"
+                COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/commands.sh)

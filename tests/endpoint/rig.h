@@ -2,8 +2,10 @@
 #pragma once
 #include <adverb/endpoint.h>
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "../roce/test.h"
+#include "../unit.h"
 #include "base/util.h"
 
 #define PATIENCE (60 * ADV_SECOND)

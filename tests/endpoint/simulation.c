@@ -1,7 +1,8 @@
 /* The protocol on a simulated network. usage: endpoint-simulation [SEED|random [ROUNDS [SKIP]]] */
 #include <errno.h>
 
-#include "../roce/test.h"
+#include "../seed.h"
+#include "../unit.h"
 #include "endpoint/protocol/packet.h"
 #include "workload.h"
 

@@ -4,9 +4,7 @@ if(ADVERB_SANITIZE)
 endif()
 
 foreach(name install surface abi help manual)
-  add_test(NAME release.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
-  set_tests_properties(release.${name} PROPERTIES LABELS release SKIP_RETURN_CODE 77
-                       ENVIRONMENT "ADVERB_BUILD=${PROJECT_BINARY_DIR}")
+  add_fabric_test(release.${name} release COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
 # It compiles the whole source, so it starts first.
 set_tests_properties(release.install PROPERTIES TIMEOUT 1200 COST 1000)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "test.h"
+#include "../unit.h"
 
 static uint32_t by_definition(uint32_t crc, const unsigned char *bytes, size_t length)
 {

@@ -1,8 +1,9 @@
 /* A device follows its network interface. Runs on the host of tests/shell/within.sh. */
-#include "test.h"
+#include "../unit.h"
 
 #include <infiniband/verbs.h>
 #include <poll.h>
+#include <stdlib.h>
 
 #define DEADLINE_MS 10000
 #define ip(arguments) assert_int_equal(system("ip " arguments), 0)

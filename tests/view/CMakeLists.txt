@@ -7,7 +7,5 @@ set_tests_properties(view.calls PROPERTIES LABELS view ENVIRONMENT ADVERB_DEVICE
 
 # A sanitized device cannot be preloaded into the system's programs.
 if(NOT ADVERB_SANITIZE)
-  add_test(NAME view.tools COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh)
-  set_tests_properties(view.tools PROPERTIES LABELS view SKIP_RETURN_CODE 77
-                       ENVIRONMENT "ADVERB_BUILD=${PROJECT_BINARY_DIR}")
+  add_fabric_test(view.tools view COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh)
 endif()

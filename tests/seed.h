@@ -1,12 +1,10 @@
-/* cmocka, and the seed of a test program. */
+/* The seed of a test program. */
 #pragma once
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-#include "../unit.h"
 
 /* From the first argument, which is a number or "random". Printed at once, in case of abort. */
 static inline uint64_t seed_from_arguments(int argc, char **argv)
