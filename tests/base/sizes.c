@@ -1,11 +1,8 @@
 /* The units of sizes, alone and in ADVERB_FAULT. */
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 
-#include <cmocka.h>
-
+#include "../unit.h"
 #include "base/fault_spec.h"
 #include "base/scan.h"
 #include "base/util.h"
@@ -45,9 +42,8 @@ static bool read_size(const char *text, uint64_t *bytes)
 	return scan_amount(&text, size_units, INT64_MAX, bytes) && !*text;
 }
 
-static void each_unit_has_its_value_wherever_it_stands(void **state)
+TEST(each_unit_has_its_value_wherever_it_stands)
 {
-	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
 		struct fault_spec spec;
 		char faults[64];
@@ -61,13 +57,12 @@ static void each_unit_has_its_value_wherever_it_stands(void **state)
 	}
 }
 
-static void bits_and_other_endings_are_refused(void **state)
+TEST(bits_and_other_endings_are_refused)
 {
 	static const char *const wrong[] = { "",      "K",   "-1", "1Mb",     "1Ki",
 					     "1KiBs", "1 K", "1P", "8388608T" };
 	uint64_t bytes;
 
-	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
 		if (read_size(wrong[i], &bytes))
 			fail_msg("'%s' passed", wrong[i]);

@@ -1,6 +1,6 @@
 /* A responder that refuses a request, and then acknowledges it after all. */
-#include "sim/end.h"
 #include "../unit.h"
+#include "sim/end.h"
 
 #define PEER_QP_NUM 0x123456
 

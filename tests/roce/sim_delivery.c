@@ -1,7 +1,7 @@
 /* Mixed requests on bad networks arrive once and in order. Arguments: a seed and a count. */
-#include "sim/plain.h"
 #include "../seed.h"
 #include "../unit.h"
+#include "sim/plain.h"
 
 #define ROUND_REQUESTS 500U
 #define PATIENCE_NS (600 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* How much of a path the transport uses, in simulated time. The argument is a seed. */
-#include "sim/plain.h"
 #include "../seed.h"
 #include "../unit.h"
+#include "sim/plain.h"
 
 #define MAX_SENDERS 8U
 #define WRITE OPCODE_BIT(IBV_WR_RDMA_WRITE)
