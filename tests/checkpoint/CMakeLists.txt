@@ -9,7 +9,7 @@ function(add_served_test name labels)
   add_fabric_test(checkpoint.${name} "${labels}" COMMAND checkpoint-${name})
 endfunction()
 
-add_served_test(files checkpoint)
+add_served_test(files "checkpoint;threads")
 add_served_test(restarts checkpoint)
 add_served_test(durability checkpoint spy.c)
 add_served_test(guards checkpoint)
