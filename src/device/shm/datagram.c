@@ -76,7 +76,8 @@ static inline void announce(struct link *link, struct shared_qp *target, bool so
 	if (target->srq != NO_INDEX)
 		sink.eager |=
 			load_relaxed(&link->tables->srqs[target->srq % MAX_SRQ].rq.limit) != 0;
-	if (sink.cq == NO_INDEX && !sink.eager)
+	/* To read the counts below would take their lines from a receiver that polls. */
+	if (!sink.eager && !link_sink_is_armed(link, sink, solicited))
 		return;
 
 	/* A datagram that is going to be dropped must not fire the CQ, so the receiver decides. */

@@ -207,15 +207,10 @@ void link_announce_slowly(struct link *link, struct shared_sink sink, bool solic
 		return;
 	if (sink.eager)
 		link_call(link, false);
-	if (sink.cq == NO_INDEX)
+	if (!link_sink_is_armed(link, sink, solicited))
 		return;
 
 	struct shared_cq *cq = &link->tables->cqs[sink.cq % MAX_CQ];
-
-	full_fence(); /* either we see the arming, or progress_hand_over() sees our record */
-	if (!(load_relaxed(&cq->notify) & (solicited ? CQ_ARMED : CQ_ARMED_ANY)))
-		return;
-
 	int fd = channels_borrowed(link, cq->channel);
 
 	if (fd < 0)

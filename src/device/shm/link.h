@@ -167,6 +167,17 @@ static inline void link_show_consumption(struct link *link)
  */
 void link_await(struct link *link, bool sleeping, uint64_t patience_ns);
 
+/* After a message's last record: whether its completion would fire the receiver's CQ. */
+static inline bool link_sink_is_armed(const struct link *link, struct shared_sink sink,
+				      bool solicited)
+{
+	if (sink.cq == NO_INDEX)
+		return false;
+	full_fence(); /* either we see the arming, or progress_hand_over() sees our record */
+	return load_relaxed(&link->tables->cqs[sink.cq % MAX_CQ].notify) &
+	       (solicited ? CQ_ARMED : CQ_ARMED_ANY);
+}
+
 void link_announce_slowly(struct link *link, struct shared_sink sink, bool solicited);
 
 /* Follows the last record of a message: fires the receiver's CQ if that is armed. */
