@@ -51,6 +51,15 @@ function(adverb_link_device target)
   target_link_libraries(${target} PRIVATE adverb-device ${ARGN} PkgConfig::IBVERBS)
 endfunction()
 
+# A message passes through a dozen files, and inlining across them is worth a tenth of its time.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
+function(adverb_inline_across_files target)
+  if(can_inline_across_files AND NOT ADVERB_SANITIZE)
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
+endfunction()
+
 foreach(part base device engine endpoint provider checkpoint perf cli)
   add_subdirectory(src/${part})
 endforeach()

@@ -26,12 +26,7 @@ file(GLOB libc_sources CONFIGURE_DEPENDS libc/*.c)
 set_source_files_properties(${libc_sources} PROPERTIES
                             COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-lto")
 
-# A message passes through a dozen files, and inlining across them is worth a tenth of its time.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
-if(can_inline_across_files AND NOT ADVERB_SANITIZE)
-  set_target_properties(adverb-device PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-endif()
+adverb_inline_across_files(adverb-device)
 
 # For `make bench`: the same device with the tests for faults, checker and trace compiled out.
 if(ADVERB_TESTS)

@@ -10,8 +10,8 @@ struct adv_domain {
 	struct adv_engine *engine;
 	struct list endpoints;
 	_Atomic uint32_t visits; /* polls by the program; the stand-in reads it without the lock */
-	uint32_t polls;
-	uint64_t coarse_ns; /* when the timers were last looked at */
+	uint32_t polls; /* since the timers were looked at */
+	_Atomic bool overdue; /* the stand-in says that it is time for that, whatever the count */
 	bool changed; /* something has happened that a sleeper may be waiting for */
 	uint32_t audience; /* sleepers, and queues that have a descriptor */
 

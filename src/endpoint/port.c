@@ -4,6 +4,7 @@
 #include "endpoint/protocol/packet.h"
 #include "endpoint/verbs_port.h"
 #include "engine/address.h"
+#include "engine/post.h"
 
 #define RECEIVE_DEPTH 512U
 #define SEND_DEPTH 256U
@@ -115,7 +116,7 @@ uint8_t *port_reserve(struct port *port, uint32_t bytes)
 }
 
 /* Any other error than a full queue is the QP's, which is reported by itself. */
-bool port_send(struct port *port, struct port_route *route, uint32_t bytes, bool more)
+static __attribute__((noinline)) bool post(struct port *port, struct port_route *route, uint32_t bytes, bool more)
 {
 	struct adv_buffer *buffer = bytes > PORT_SHORT_BYTES ? port->reserved : NULL;
 	int error = adv_post(port->qp, &(struct adv_request){
@@ -129,6 +130,13 @@ bool port_send(struct port *port, struct port_route *route, uint32_t bytes, bool
 	if (buffer)
 		adv_buffer_release(buffer);
 	return error != -EAGAIN;
+}
+
+bool port_send(struct port *port, struct port_route *route, uint32_t bytes, bool more)
+{
+	return likely(!more && bytes <= PORT_SHORT_BYTES &&
+		      post_datagram_now(port->qp, (struct adv_peer *)route, port->scratch, bytes)) ||
+	       post(port, route, bytes, more);
 }
 
 void port_flush(struct port *port)

@@ -13,6 +13,10 @@
 
 static inline int check_list(const struct iovec *iov, uint32_t count, uint64_t *length)
 {
+	if (likely(count == 1 && iov && iov->iov_base && iov->iov_len <= LENGTH_MAX)) {
+		*length = iov->iov_len;
+		return 0;
+	}
 	if (unlikely(count > ADV_IOV_MAX || (count && !iov)))
 		return fail(-EINVAL, "a scatter list must be there, and have at most %d entries",
 			    ADV_IOV_MAX);

@@ -98,21 +98,23 @@ static inline void note_visit(struct adv_domain *domain)
 			      memory_order_relaxed);
 }
 
+static __attribute__((noinline)) void poll_with_clock(struct adv_domain *domain)
+{
+	domain->polls = 0;
+	atomic_store_explicit(&domain->overdue, false, memory_order_relaxed);
+	finish_pass(domain, adv_engine_poll(domain->engine));
+	tick(domain, clock_now_ns());
+}
+
 /* A poll that found something is in a hurry, so the timers mostly wait for one that did not. */
 void domain_poll(struct adv_domain *domain)
 {
-	uint64_t coarse_ns;
+	bool traffic = finish_pass(domain, engine_poll_without_clock(domain->engine, 1));
 
 	note_visit(domain);
-	if (finish_pass(domain, adv_engine_poll(domain->engine)) &&
-	    ++domain->polls < POLLS_PER_CLOCK)
-		return;
-	coarse_ns = clock_read_ns(CLOCK_MONOTONIC_COARSE);
-	if (likely(++domain->polls < POLLS_PER_CLOCK && coarse_ns == domain->coarse_ns))
-		return;
-	domain->polls = 0;
-	domain->coarse_ns = coarse_ns;
-	tick(domain, clock_now_ns());
+	if (unlikely(++domain->polls >= (traffic ? 2 : 1) * POLLS_PER_CLOCK ||
+ atomic_load_explicit(&domain->overdue, memory_order_relaxed)))
+		poll_with_clock(domain);
 }
 
 static bool follow(struct adv_domain *domain, uint64_t timeout_ns)
@@ -169,13 +171,16 @@ static int wait_as(struct adv_domain *domain, bool program, uint64_t timeout_ns,
 		bool traffic = false;
 		uint64_t now_ns, next_ns;
 
-		for (uint32_t i = 0; i < (spin_ns ? POLLS_PER_CLOCK : 1) && !traffic; i++)
-			traffic = finish_pass(domain, adv_engine_poll(domain->engine));
+		/* What waits for a flush must not wait for all those polls. */
+		finish_pass(domain, 0);
+		if (spin_ns)
+			traffic = finish_pass(domain, engine_poll_without_clock(domain->engine, POLLS_PER_CLOCK));
 		if (program)
 			note_visit(domain);
 		if (is_over(subject) && ++domain->polls < POLLS_PER_CLOCK)
 			return 0;
 		domain->polls = 0;
+		traffic |= finish_pass(domain, adv_engine_poll(domain->engine));
 		now_ns = clock_now_ns();
 		next_ns = tick(domain, now_ns);
 		if (is_over(subject))
@@ -232,6 +237,8 @@ void *domain_stand_in(void *argument)
 		struct absence absence = { domain, domain->visits };
 
 		futex_sleep(&domain->summons, obeyed, STAND_IN_AFTER_NS);
+		/* A program that polls seldom must not take as many polls to come to the timers. */
+		atomic_store_explicit(&domain->overdue, true, memory_order_relaxed);
 		if (domain->summons == obeyed && has_returned(&absence))
 			continue;
 		obeyed = domain->summons;

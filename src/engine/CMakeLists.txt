@@ -7,4 +7,5 @@ set_target_properties(adverb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
 target_compile_options(adverb PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_libraries(adverb PRIVATE adverb-base PkgConfig::RDMACM PkgConfig::IBVERBS Threads::Threads)
 target_link_options(adverb PRIVATE -Wl,--version-script=${exports} -Wl,-Bsymbolic-functions)
+adverb_inline_across_files(adverb)
 install(TARGETS adverb EXPORT adverb LIBRARY DESTINATION lib)

@@ -16,13 +16,7 @@ static void describe(struct adv_message *message, const struct ibv_wc *wc, uint3
 		message->written_bytes = wc->byte_len;
 		message->length = 0;
 	} else if (header_bytes) {
-		message->length -= min_u32(header_bytes, message->length);
-		if (wc->wc_flags & IBV_WC_GRH)
-			message->grh = (const struct ibv_grh *)message->data - 1;
-		message->source_qp = wc->src_qp;
-		message->source_lid = wc->slid;
-		message->service_level = wc->sl;
-		message->path_bits = wc->dlid_path_bits;
+		message_note_source(message, wc);
 	}
 }
 

@@ -45,3 +45,14 @@ static inline void message_begin(struct buffer *buffer, struct adv_qp *qp, uint3
 	buffer->message.qp = qp;
 	buffer->message.length = length;
 }
+
+/* For a datagram, whose completion counts the room for a GRH whether one came or not. */
+static inline void message_note_source(struct adv_message *message, const struct ibv_wc *wc)
+{
+	message->length = wc->byte_len - min_u32(GRH_BYTES, wc->byte_len);
+	message->grh = wc->wc_flags & IBV_WC_GRH ? (const struct ibv_grh *)message->data - 1 : NULL;
+	message->source_qp = wc->src_qp;
+	message->source_lid = wc->slid;
+	message->service_level = wc->sl;
+	message->path_bits = wc->dlid_path_bits;
+}

@@ -89,13 +89,17 @@ static inline uint32_t dispatch_plain(struct adv_engine *engine, struct adv_cq *
 		uint64_t index = wc->wr_id - rq->key;
 		struct buffer *buffer;
 
-		if (unlikely(index >= rq->depth || wc->status | wc->wc_flags || qp->inbox ||
+		if (unlikely(index >= rq->depth || wc->status | (wc->wc_flags & ~(uint32_t)IBV_WC_GRH) || qp->inbox ||
 			     !has_reply_room(qp) || !(buffer = rq->slots[index])))
 			break;
 		cq->next++;
 		receive_vacate(rq, (uint32_t)index);
 		message_begin(buffer, qp, wc->byte_len);
-		bytes += wc->byte_len;
+		if (rq->header_bytes) {
+			message_note_source(&buffer->message, wc);
+			buffer->described = true;
+		}
+		bytes += buffer->message.length;
 		look_ahead(engine, cq, rq);
 		message_deliver(qp, buffer);
 	} while (++count < budget && cq->next < cq->count);

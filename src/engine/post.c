@@ -1,8 +1,7 @@
 /* Checks requests, gathers them into chains, and decides which are signalled. */
-#include <endian.h>
-#include <string.h>
+#include "engine/post.h"
 
-#include "engine/qp.h"
+#include <endian.h>
 
 #define KNOWN_FLAGS (ADV_MORE | ADV_IMMEDIATE | ADV_FENCE | ADV_SOLICITED | ADV_NO_INLINE)
 #define ATOMIC_BYTES 8
@@ -22,22 +21,12 @@ static inline bool carries_data(enum adv_opcode opcode)
 	return opcode <= ADV_WRITE;
 }
 
-/* The requests were accepted, so each is still reported: by the failure of the QP. */
-static __attribute__((cold)) void tear(struct adv_qp *qp, int result)
+void post_tear(struct adv_qp *qp, int result)
 {
 	int error = fail_verbs(result, "the device refused a send");
 
 	qp->sq.torn = true;
 	qp_fail(qp, error, "%s", adv_last_error());
-}
-
-static inline void note_posted(struct adv_qp *qp, uint32_t count, uint64_t bytes, int result)
-{
-	stats_add(qp->stats, STATS_QP_SENDS, count);
-	stats_add(qp->stats, STATS_QP_SEND_BYTES, bytes);
-	qp->engine->active = true;
-	if (unlikely(result))
-		tear(qp, result);
 }
 
 void chain_post(struct chain *chain)
@@ -169,21 +158,6 @@ static __attribute__((noinline)) int gather_list(struct adv_qp *qp,
 	return error;
 }
 
-/* A call to memcpy() would cost a word or two more than all the rest of its request. */
-static inline uintptr_t keep_copy(struct chain *chain, const void *data, uint32_t length)
-{
-	unsigned char *copy = chain->copies + chain->copied_bytes;
-
-	chain->copied_bytes += length;
-	if (length >= 8 && length <= 16) {
-		memcpy(copy, data, 8);
-		memcpy(copy + length - 8, (const char *)data + length - 8, 8);
-	} else {
-		memcpy(copy, data, length);
-	}
-	return (uintptr_t)copy;
-}
-
 /* Describes the request's local memory in `wr`. On failure nothing is held. */
 static inline int gather(struct adv_qp *qp, const struct adv_request *request, bool kept,
 			 struct ibv_send_wr *wr, struct send_entry *entry)
@@ -269,21 +243,6 @@ static inline int direct(const struct adv_qp *qp, const struct adv_request *requ
 	return 0;
 }
 
-/*
- * One request in `signal_every` is signalled, and that is at most half the depth, so a full queue
- * always has a completion coming.
- */
-static inline void take_slot(struct send_queue *sq, struct ibv_send_wr *wr)
-{
-	uint64_t position = sq->head++;
-
-	wr->wr_id = sq->key | (position & ROUTE_INDEX_MASK);
-	if (unlikely(position + 1 - sq->last_signalled >= sq->signal_every)) {
-		wr->send_flags |= IBV_SEND_SIGNALED;
-		sq->last_signalled = position + 1;
-	}
-}
-
 static inline void commit(struct send_queue *sq, const struct adv_request *request,
 			  struct ibv_send_wr *wr, const struct send_entry *entry)
 {
@@ -344,70 +303,6 @@ int adv_post(struct adv_qp *qp, const struct adv_request *request)
 		chain_post(chain);
 	else
 		engine_nudge(engine);
-	return 0;
-}
-
-static inline void describe_short(struct adv_qp *qp, struct ibv_send_wr *wr, struct ibv_sge *sge)
-{
-	wr->sg_list = sge;
-	wr->num_sge = 1;
-	wr->opcode = IBV_WR_SEND;
-	wr->send_flags = IBV_SEND_INLINE;
-	wr->qp_type.xrc.remote_srqn = qp->remote_srq_number;
-	take_slot(&qp->sq, wr);
-}
-
-/* The books are done after the post, while the message is on its way. */
-static inline void send_short_now(struct adv_qp *qp, const void *data, uint32_t length)
-{
-	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
-	struct ibv_send_wr *wr = &qp->engine->chain.single, *bad;
-	int result;
-
-	describe_short(qp, wr, &sge);
-	result = ibv_post_send(qp->verbs, wr, &bad);
-	qp->sq.ring[(qp->sq.head - 1) & qp->sq.mask] = (struct send_entry){ .length = length };
-	note_posted(qp, 1, length, result);
-}
-
-static inline void send_short_later(struct adv_qp *qp, const void *data, uint32_t length)
-{
-	struct chain *chain = &qp->engine->chain;
-	struct ibv_sge *sge = &chain->sges[chain->sge_count++];
-
-	chain->qp = qp;
-	chain->bytes += length;
-	qp->sq.ring[qp->sq.head & qp->sq.mask] = (struct send_entry){ .length = length };
-	describe_short(qp, &chain->requests[chain->count++], sge);
-	sge->length = length;
-	sge->addr = keep_copy(chain, data, length);
-	if (unlikely(chain_is_full(chain)))
-		chain_post(chain);
-	else
-		engine_nudge(qp->engine);
-}
-
-static __attribute__((noinline)) int send_any(struct adv_qp *qp, const void *data, uint32_t length,
-					      uint32_t flags)
-{
-	return adv_post(qp,
-			&(struct adv_request){ .flags = flags, .data = data, .length = length });
-}
-
-/* A short message on a connected QP needs none of adv_post()'s choices. */
-int adv_send(struct adv_qp *qp, const void *data, uint32_t length, uint32_t flags)
-{
-	const struct adv_engine *engine = qp->engine;
-	bool kept = flags || engine->coalescing;
-
-	if (unlikely(length - 1 >= qp->sq.short_bytes || flags & ~ADV_MORE || !data ||
-		     !send_room(&qp->sq) ||
-		     (engine->chain.count && (!kept || engine->chain.qp != qp))))
-		return send_any(qp, data, length, flags);
-	if (kept)
-		send_short_later(qp, data, length);
-	else
-		send_short_now(qp, data, length);
 	return 0;
 }
 

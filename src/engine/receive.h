@@ -13,7 +13,7 @@ struct receive_queue {
 	uint32_t header_bytes; /* the GRH, for datagrams */
 	uint32_t held; /* messages that wait in inboxes */
 	uint32_t backlog;
-	bool plain; /* one QP's, with on_receive, and with no GRH, timestamp or dropping */
+	bool plain; /* one QP's, with on_receive, and with no timestamp or dropping */
 	bool stopped; /* its QP has failed */
 	struct adv_qp *qp; /* one of these two */
 	struct adv_srq *srq;

@@ -237,6 +237,18 @@ int adv_engine_poll(struct adv_engine *engine)
 	return result;
 }
 
+int engine_poll_without_clock(struct adv_engine *engine, uint32_t passes)
+{
+	int result;
+
+	engine_enter(engine);
+	result = (int)engine_pass(engine, passes);
+	if (unlikely(has_error(engine)))
+		result = take_error(engine);
+	engine_leave(engine);
+	return result;
+}
+
 /* Waits through signals and other QPs' traffic until `is_over`. The engine has been entered. */
 static inline int wait_for(struct adv_engine *engine, uint64_t timeout_ns,
 			   bool (*is_over)(const void *subject), const void *subject)

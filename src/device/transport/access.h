@@ -1,8 +1,7 @@
 /* Key, bounds and permission checks. They read any node's tables, this one's or a peer's. */
 #pragma once
+#include "base/copy.h"
 #include "device/core/tables.h"
-
-#include <string.h>
 
 #define KEY_TAG_BITS 8
 
@@ -102,23 +101,6 @@ static inline bool access_check_list(struct tables *tables, uint32_t pd, const s
 		bytes -= used.length;
 	}
 	return !bytes;
-}
-
-/* Short copies are the common ones, and a call to memcpy would cost more than they do. */
-static inline void copy_bytes(void *to, const void *from, size_t bytes)
-{
-	if (bytes >= 8 && bytes <= 16) {
-		uint64_t first, last;
-
-		memcpy(&first, from, 8);
-		memcpy(&last, (const char *)from + bytes - 8, 8);
-		memcpy(to, &first, 8);
-		memcpy((char *)to + bytes - 8, &last, 8);
-	} else {
-		/* Knowing a bound, gcc would use a string instruction, at a fifth of the speed. */
-		__asm__("" : "+r"(bytes));
-		memcpy(to, from, bytes);
-	}
 }
 
 /* Copies between `flat` and the part of a local list that starts at `offset`. */

@@ -118,7 +118,6 @@ static void forget(struct protocol *protocol, struct inbound *in, uint32_t index
 }
 
 static enum verdict (*const takers[PACKET_KINDS])(struct session *, const struct packet *) = {
-	[PACKET_MESSAGE] = receive_message,
 	[PACKET_WRITE] = target_write,
 	[PACKET_READ] = target_read,
 	[PACKET_ATOMIC] = target_atomic,
@@ -138,7 +137,7 @@ static inline bool deliver(struct session *session, struct inbound *in, const st
 	in->expected++;
 	in->ack_owed = true;
 	if (likely(!session->filling || packet->kind >= PACKET_MORE))
-		verdict = takers[packet->kind](session, packet);
+		verdict = likely(packet->kind == PACKET_MESSAGE) ? receive_message(session, packet) : takers[packet->kind](session, packet);
 	if (likely(verdict == TAKEN))
 		return true;
 	in->expected--;

@@ -143,7 +143,7 @@ static inline bool send_short(struct session *session, const struct adv_operatio
 	struct outbound *out = &session->out[REQUESTS];
 	uint8_t kept_flags = given->flags & (FLAG_TAGGED | FLAG_DATA);
 	uint8_t flags = kept_flags | outbound_ask(out);
-	uint32_t bytes = length + (flags & FLAG_TAGGED ? 8 : 0) + (flags & FLAG_DATA ? 8 : 0);
+	uint32_t bytes = length + packet_envelope_bytes(flags);
 	struct flight *flight = flight_take(protocol, bytes);
 	uint8_t *to;
 

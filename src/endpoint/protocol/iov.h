@@ -1,20 +1,8 @@
 /* Copying to and from scatter lists. What lies beyond a list's end is left out. */
 #pragma once
-#include <string.h>
 #include <sys/uio.h>
 
-#include "base/util.h"
-
-/* A call to memcpy() costs a word or two more than the copy. */
-static inline void copy_short(void *to, const void *from, size_t bytes)
-{
-	if (bytes >= 8 && bytes <= 16) {
-		memcpy(to, from, 8);
-		memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
-	} else if (bytes) {
-		memcpy(to, from, bytes);
-	}
-}
+#include "base/copy.h"
 
 /* UINT64_MAX if the sum overflows. */
 static inline uint64_t iov_length(const struct iovec *iov, uint32_t count)
@@ -27,7 +15,7 @@ static inline uint64_t iov_length(const struct iovec *iov, uint32_t count)
 	return length;
 }
 
-static inline void iov_copy(const struct iovec *iov, uint32_t count, uint64_t offset, char *flat,
+static __attribute__((noinline, unused)) void iov_copy(const struct iovec *iov, uint32_t count, uint64_t offset, char *flat,
 			    size_t bytes, bool into_list)
 {
 	for (; bytes && count; iov++, count--) {
@@ -39,7 +27,7 @@ static inline void iov_copy(const struct iovec *iov, uint32_t count, uint64_t of
 		size_t piece = min_u64(bytes, iov->iov_len - offset);
 		char *listed = (char *)iov->iov_base + offset;
 
-		copy_short(into_list ? listed : flat, into_list ? flat : listed, piece);
+		copy_bytes(into_list ? listed : flat, into_list ? flat : listed, piece);
 		flat += piece;
 		bytes -= piece;
 		offset = 0;
@@ -49,11 +37,17 @@ static inline void iov_copy(const struct iovec *iov, uint32_t count, uint64_t of
 static inline void iov_gather(const struct iovec *iov, uint32_t count, uint64_t offset, void *to,
 			      size_t bytes)
 {
-	iov_copy(iov, count, offset, to, bytes, false);
+	if (likely(count && offset + bytes <= iov->iov_len))
+		copy_bytes(to, (const char *)iov->iov_base + offset, bytes);
+	else
+		iov_copy(iov, count, offset, to, bytes, false);
 }
 
 static inline void iov_scatter(const struct iovec *iov, uint32_t count, uint64_t offset,
 			       const void *from, size_t bytes)
 {
-	iov_copy(iov, count, offset, (char *)from, bytes, true);
+	if (likely(count && offset + bytes <= iov->iov_len))
+		copy_bytes((char *)iov->iov_base + offset, from, bytes);
+	else
+		iov_copy(iov, count, offset, (char *)from, bytes, true);
 }

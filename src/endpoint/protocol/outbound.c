@@ -18,7 +18,7 @@ struct flight *flight_make(struct protocol *protocol, const struct packet *packe
 	flight->flags = packet->flags;
 	flight->body_bytes = flight->room_bytes;
 	memcpy(flight->body, body, bytes);
-	copy_short(flight->body + bytes, packet->payload, packet->payload_bytes);
+	copy_bytes(flight->body + bytes, packet->payload, packet->payload_bytes);
 	return flight;
 }
 
@@ -52,7 +52,7 @@ static bool transmit(struct session *session, const struct flight *flight, uint3
 	if (!to)
 		return false;
 	to = outbound_put_header(session, to, flight->kind, flags, sequence);
-	copy_short(to, flight->body, flight->body_bytes);
+	copy_bytes(to, flight->body, flight->body_bytes);
 	if (payload_bytes)
 		iov_gather(flight->source->iov, flight->source->iov_count, flight->offset,
 			   to + flight->body_bytes, payload_bytes);
@@ -96,7 +96,7 @@ static bool send_piece(struct session *session, struct outbound *out, struct fli
 	piece->body_bytes = rest->body_bytes;
 	piece->kind = rest->kind;
 	piece->flags = rest->flags & ~FLAG_ACK_NOW;
-	copy_short(piece->body, rest->body, rest->body_bytes);
+	copy_bytes(piece->body, rest->body, rest->body_bytes);
 	if (!transmit(session, piece, out->next, flags, !session->near)) {
 		flight_return(session->protocol, piece);
 		return false;

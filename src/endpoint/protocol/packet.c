@@ -200,7 +200,7 @@ static bool is_sound_atomic(const struct packet *packet)
 	return packet->payload_bytes == packet->length * arithmetic_inputs(packet->code);
 }
 
-static __attribute__((noinline)) bool parse_body(struct reader *reader, struct packet *packet)
+static bool parse_body(struct reader *reader, struct packet *packet)
 {
 	uint32_t fields = fields_of(packet);
 
@@ -250,26 +250,9 @@ static __attribute__((noinline)) bool parse_body(struct reader *reader, struct p
 	}
 }
 
-bool packet_parse(const uint8_t *bytes, uint32_t length, struct packet *packet)
+bool packet_parse_body(const uint8_t *bytes, uint32_t length, struct packet *packet)
 {
-	struct reader reader = { bytes, bytes + length, length > PACKET_BYTES_MAX };
-	uint64_t first = take(&reader, 8), second = take(&reader, 8);
+	struct reader reader = { bytes + HEADER_BYTES, bytes + length, false };
 
-	packet->kind = (uint8_t)first;
-	packet->flags = (uint8_t)(first >> 8);
-	packet->token = first >> 16;
-	packet->sequence = (uint32_t)second;
-	packet->ack = (uint32_t)(second >> 32);
-	if (unlikely(packet->kind != PACKET_MESSAGE ||
-		     packet->flags & ~(FLAG_TAGGED | FLAG_DATA | FLAG_ACK_NOW))) {
-		struct reader rest = reader;
-
-		return !reader.bad && packet->kind < PACKET_KINDS && parse_body(&rest, packet);
-	}
-	packet->id = 0;
-	packet->tag = packet->flags & FLAG_TAGGED ? take(&reader, 8) : 0;
-	packet->data = packet->flags & FLAG_DATA ? take(&reader, 8) : 0;
-	packet->payload = reader.at;
-	packet->length = packet->payload_bytes = (uint32_t)(reader.end - reader.at);
-	return !reader.bad;
+	return packet->kind < PACKET_KINDS && parse_body(&reader, packet);
 }

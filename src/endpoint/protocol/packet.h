@@ -147,6 +147,11 @@ static inline uint8_t *packet_put_word(uint8_t *to, uint64_t word)
 	return to + sizeof(word);
 }
 
+static inline uint32_t packet_envelope_bytes(uint32_t flags)
+{
+	return (flags & FLAG_TAGGED ? 8 : 0) + (flags & FLAG_DATA ? 8 : 0);
+}
+
 /* The body of a message that is whole in one packet, and awaits nothing. Returns its end. */
 static inline uint8_t *packet_put_envelope(uint8_t *to, uint32_t flags, uint64_t tag, uint64_t data)
 {
@@ -158,5 +163,43 @@ static inline uint8_t *packet_put_envelope(uint8_t *to, uint32_t flags, uint64_t
 /* Writes at most BODY_BYTES_MAX, and returns how many. */
 uint32_t packet_put_body(uint8_t *to, const struct packet *packet);
 
+static inline uint64_t packet_word(const uint8_t *at)
+{
+	uint64_t word;
+
+	memcpy(&word, at, sizeof(word));
+	return le64toh(word);
+}
+
+/* For packet_parse(), which has read the header. */
+bool packet_parse_body(const uint8_t *bytes, uint32_t length, struct packet *packet);
+
 /* False unless the bytes are a sound packet. Its payload stays where it is. */
-bool packet_parse(const uint8_t *bytes, uint32_t length, struct packet *packet);
+static inline bool packet_parse(const uint8_t *bytes, uint32_t length, struct packet *packet)
+{
+	uint32_t start = HEADER_BYTES;
+	uint64_t first, second;
+
+	if (unlikely(length < HEADER_BYTES || length > PACKET_BYTES_MAX))
+		return false;
+	first = packet_word(bytes);
+	second = packet_word(bytes + 8);
+	packet->kind = (uint8_t)first;
+	packet->flags = (uint8_t)(first >> 8);
+	packet->token = first >> 16;
+	packet->sequence = (uint32_t)second;
+	packet->ack = (uint32_t)(second >> 32);
+	if (unlikely(packet->kind != PACKET_MESSAGE ||
+		     packet->flags & ~(FLAG_TAGGED | FLAG_DATA | FLAG_ACK_NOW)))
+		return packet_parse_body(bytes, length, packet);
+
+	start += packet_envelope_bytes(packet->flags);
+	if (unlikely(length < start))
+		return false;
+	packet->id = 0;
+	packet->tag = packet->flags & FLAG_TAGGED ? packet_word(bytes + HEADER_BYTES) : 0;
+	packet->data = packet->flags & FLAG_DATA ? packet_word(bytes + start - 8) : 0;
+	packet->payload = bytes + start;
+	packet->length = packet->payload_bytes = length - start;
+	return true;
+}

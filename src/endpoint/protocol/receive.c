@@ -129,7 +129,7 @@ static void fetch(struct session *session, struct operation *receive)
 	operation_filled(session, receive);
 }
 
-static enum verdict keep_unexpected(struct session *session, const struct packet *packet)
+static __attribute__((noinline)) enum verdict keep_unexpected(struct session *session, const struct packet *packet)
 {
 	struct protocol *protocol = session->protocol;
 	uint64_t room = packet->flags & FLAG_HELD ? 0 : packet->length;
@@ -158,16 +158,38 @@ static enum verdict keep_unexpected(struct session *session, const struct packet
 	return TAKEN;
 }
 
-enum verdict receive_message(struct session *session, const struct packet *packet)
+/* The commonest case needs none of an operation's books. */
+static inline void take_whole(struct session *session, struct operation *receive,
+			      const struct packet *packet)
 {
 	struct protocol *protocol = session->protocol;
-	struct match_item *item = match_find_receive(matcher_for(protocol, packet->flags),
-						     packet->tag, session->peer);
-	struct operation *receive;
+	struct matcher *matcher = matcher_for(protocol, packet->flags);
+	struct adv_result *result;
 
-	if (!item)
-		return keep_unexpected(session, packet);
-	receive = take_receive(protocol, operation_of(item), packet->length);
+	copy_bytes(receive->iov[0].iov_base, packet->payload, packet->payload_bytes);
+	result = report(protocol, ADV_RESULT_RECEIVE, receive->flags, 0);
+	if (likely(result))
+		*result = (struct adv_result){
+			.context = receive->context,
+			.buffer = receive->iov[0].iov_base,
+			.length = packet->payload_bytes,
+			.tag = packet->tag,
+			.data = packet->data,
+			.peer = session->peer->number,
+			.flags = packet->flags & (FLAG_TAGGED | FLAG_DATA),
+			.kind = ADV_RESULT_RECEIVE,
+		};
+	match_remove(matcher, &matcher->receives, &receive->match);
+	if (receive->match.peer)
+		peer_release(protocol, receive->match.peer);
+	stock_return(&protocol->stock, receive, sizeof(*receive));
+}
+
+static __attribute__((noinline)) enum verdict
+take_any(struct session *session, struct operation *queued, const struct packet *packet)
+{
+	struct operation *receive = take_receive(session->protocol, queued, packet->length);
+
 	if (unlikely(!receive))
 		return NO_ROOM;
 	note_match(receive, session->peer);
@@ -176,6 +198,22 @@ enum verdict receive_message(struct session *session, const struct packet *packe
 		fetch(session, receive);
 	else
 		operation_fill(session, receive, packet);
+	return TAKEN;
+}
+
+enum verdict receive_message(struct session *session, const struct packet *packet)
+{
+	struct match_item *item = match_find_receive(matcher_for(session->protocol, packet->flags),
+						     packet->tag, session->peer);
+	struct operation *receive;
+
+	if (!item)
+		return keep_unexpected(session, packet);
+	receive = operation_of(item);
+	if (unlikely(packet->flags & (FLAG_LONG | FLAG_HELD | FLAG_AWAITED) ||
+		     receive->flags & ADV_OP_MULTI || packet->payload_bytes > receive->iov[0].iov_len))
+		return take_any(session, receive, packet);
+	take_whole(session, receive, packet);
 	return TAKEN;
 }
 

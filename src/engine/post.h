@@ -1,0 +1,71 @@
+/* The steps that all ways of posting share, and the short way for datagrams. */
+#pragma once
+#include "base/copy.h"
+#include "engine/qp.h"
+
+/* The requests were accepted, so each is still reported: by the failure of the QP. */
+__attribute__((cold)) void post_tear(struct adv_qp *qp, int result);
+
+static inline void note_posted(struct adv_qp *qp, uint32_t count, uint64_t bytes, int result)
+{
+	stats_add(qp->stats, STATS_QP_SENDS, count);
+	stats_add(qp->stats, STATS_QP_SEND_BYTES, bytes);
+	qp->engine->active = true;
+	if (unlikely(result))
+		post_tear(qp, result);
+}
+
+static inline uintptr_t keep_copy(struct chain *chain, const void *data, uint32_t length)
+{
+	unsigned char *copy = chain->copies + chain->copied_bytes;
+
+	chain->copied_bytes += length;
+	copy_bytes(copy, data, length);
+	return (uintptr_t)copy;
+}
+
+/*
+ * One request in `signal_every` is signalled, and that is at most half the depth, so a full queue
+ * always has a completion coming.
+ */
+static inline void take_slot(struct send_queue *sq, struct ibv_send_wr *wr)
+{
+	uint64_t position = sq->head++;
+
+	wr->wr_id = sq->key | (position & ROUTE_INDEX_MASK);
+	if (unlikely(position + 1 - sq->last_signalled >= sq->signal_every)) {
+		wr->send_flags |= IBV_SEND_SIGNALED;
+		sq->last_signalled = position + 1;
+	}
+}
+
+/*
+ * Sends a datagram of at least one byte inline and at once, to a peer of the QP's engine. False if
+ * that takes adv_post(). The books are done after the post, while the message is on its way.
+ */
+static inline bool post_datagram_now(struct adv_qp *qp, struct adv_peer *peer, const void *data,
+				     uint32_t length)
+{
+	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
+	struct ibv_send_wr *wr = &qp->engine->chain.single, *bad;
+	struct send_queue *sq = &qp->sq;
+	int result;
+
+	if (unlikely(length > sq->inline_bytes || !sq->opcodes || !send_room(sq) ||
+		     qp->engine->coalescing || qp->engine->chain.count))
+		return false;
+	wr->sg_list = &sge;
+	wr->num_sge = 1;
+	wr->opcode = IBV_WR_SEND;
+	wr->send_flags = IBV_SEND_INLINE;
+	wr->wr.ud.ah = peer->ah;
+	wr->wr.ud.remote_qpn = peer->qp_number;
+	wr->wr.ud.remote_qkey = peer->qkey;
+	take_slot(sq, wr);
+	result = ibv_post_send(qp->verbs, wr, &bad);
+	sq->ring[(sq->head - 1) & sq->mask] = (struct send_entry){ .peer = peer, .length = length };
+	sq->last_owing = sq->head;
+	peer->references++;
+	note_posted(qp, 1, length, result);
+	return true;
+}

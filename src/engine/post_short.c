@@ -1,0 +1,65 @@
+/* adv_send(): a short message on a connected QP needs none of adv_post()'s choices. */
+#include "engine/post.h"
+
+static inline void describe_short(struct adv_qp *qp, struct ibv_send_wr *wr, struct ibv_sge *sge)
+{
+	wr->sg_list = sge;
+	wr->num_sge = 1;
+	wr->opcode = IBV_WR_SEND;
+	wr->send_flags = IBV_SEND_INLINE;
+	wr->qp_type.xrc.remote_srqn = qp->remote_srq_number;
+	take_slot(&qp->sq, wr);
+}
+
+/* The books are done after the post, while the message is on its way. */
+static inline void send_short_now(struct adv_qp *qp, const void *data, uint32_t length)
+{
+	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
+	struct ibv_send_wr *wr = &qp->engine->chain.single, *bad;
+	int result;
+
+	describe_short(qp, wr, &sge);
+	result = ibv_post_send(qp->verbs, wr, &bad);
+	qp->sq.ring[(qp->sq.head - 1) & qp->sq.mask] = (struct send_entry){ .length = length };
+	note_posted(qp, 1, length, result);
+}
+
+static inline void send_short_later(struct adv_qp *qp, const void *data, uint32_t length)
+{
+	struct chain *chain = &qp->engine->chain;
+	struct ibv_sge *sge = &chain->sges[chain->sge_count++];
+
+	chain->qp = qp;
+	chain->bytes += length;
+	qp->sq.ring[qp->sq.head & qp->sq.mask] = (struct send_entry){ .length = length };
+	describe_short(qp, &chain->requests[chain->count++], sge);
+	sge->length = length;
+	sge->addr = keep_copy(chain, data, length);
+	if (unlikely(chain_is_full(chain)))
+		chain_post(chain);
+	else
+		engine_nudge(qp->engine);
+}
+
+static __attribute__((noinline)) int send_any(struct adv_qp *qp, const void *data, uint32_t length,
+					      uint32_t flags)
+{
+	return adv_post(qp,
+			&(struct adv_request){ .flags = flags, .data = data, .length = length });
+}
+
+int adv_send(struct adv_qp *qp, const void *data, uint32_t length, uint32_t flags)
+{
+	const struct adv_engine *engine = qp->engine;
+	bool kept = flags || engine->coalescing;
+
+	if (unlikely(length - 1 >= qp->sq.short_bytes || flags & ~ADV_MORE || !data ||
+		     !send_room(&qp->sq) ||
+		     (engine->chain.count && (!kept || engine->chain.qp != qp))))
+		return send_any(qp, data, length, flags);
+	if (kept)
+		send_short_later(qp, data, length);
+	else
+		send_short_now(qp, data, length);
+	return 0;
+}
