@@ -87,7 +87,8 @@ static inline void ring_publish(struct ring_writer *ring, struct record *record,
 	uint32_t stamp = ring_stamp(ring->tail), bytes = record_bytes(payload_bytes);
 
 	ring->tail += bytes;
-	if (ring->tail < ring->payload_until) {
+	/* A claimed line has no stamp, and to look at it might mean to wait for it. */
+	if (unlikely(ring->tail >= ring->claimed) && ring->tail < ring->payload_until) {
 		struct record *next = ring_record(ring->base, ring->bytes, ring->tail);
 
 		if (unlikely(load_relaxed(&next->stamp) == ring_stamp(ring->tail)))
@@ -97,7 +98,7 @@ static inline void ring_publish(struct ring_writer *ring, struct record *record,
 		ring->payload_until = ring->tail + ring->bytes;
 	record->payload_bytes = (uint16_t)payload_bytes;
 	store_release(&record->stamp, stamp);
-	if (unlikely(ring->tail >= ring->claimed) && bytes <= 4 * CACHE_LINE)
+	if (unlikely(ring->tail + bytes >= ring->claimed) && bytes <= 4 * CACHE_LINE)
 		ring_claim(ring);
 }
 
