@@ -116,7 +116,8 @@ uint8_t *port_reserve(struct port *port, uint32_t bytes)
 }
 
 /* Any other error than a full queue is the QP's, which is reported by itself. */
-static __attribute__((noinline)) bool post(struct port *port, struct port_route *route, uint32_t bytes, bool more)
+static __attribute__((noinline)) bool post(struct port *port, struct port_route *route,
+					   uint32_t bytes, bool more)
 {
 	struct adv_buffer *buffer = bytes > PORT_SHORT_BYTES ? port->reserved : NULL;
 	int error = adv_post(port->qp, &(struct adv_request){
@@ -135,7 +136,8 @@ static __attribute__((noinline)) bool post(struct port *port, struct port_route 
 bool port_send(struct port *port, struct port_route *route, uint32_t bytes, bool more)
 {
 	return likely(!more && bytes <= PORT_SHORT_BYTES &&
-		      post_datagram_now(port->qp, (struct adv_peer *)route, port->scratch, bytes)) ||
+		      post_datagram_now(port->qp, (struct adv_peer *)route, port->scratch,
+					bytes)) ||
 	       post(port, route, bytes, more);
 }
 

@@ -113,7 +113,7 @@ void domain_poll(struct adv_domain *domain)
 
 	note_visit(domain);
 	if (unlikely(++domain->polls >= (traffic ? 2 : 1) * POLLS_PER_CLOCK ||
- atomic_load_explicit(&domain->overdue, memory_order_relaxed)))
+		     atomic_load_explicit(&domain->overdue, memory_order_relaxed)))
 		poll_with_clock(domain);
 }
 
@@ -174,7 +174,8 @@ static int wait_as(struct adv_domain *domain, bool program, uint64_t timeout_ns,
 		/* What waits for a flush must not wait for all those polls. */
 		finish_pass(domain, 0);
 		if (spin_ns)
-			traffic = finish_pass(domain, engine_poll_without_clock(domain->engine, POLLS_PER_CLOCK));
+			traffic = finish_pass(
+				domain, engine_poll_without_clock(domain->engine, POLLS_PER_CLOCK));
 		if (program)
 			note_visit(domain);
 		if (is_over(subject) && ++domain->polls < POLLS_PER_CLOCK)

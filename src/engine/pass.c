@@ -89,7 +89,8 @@ static inline uint32_t dispatch_plain(struct adv_engine *engine, struct adv_cq *
 		uint64_t index = wc->wr_id - rq->key;
 		struct buffer *buffer;
 
-		if (unlikely(index >= rq->depth || wc->status | (wc->wc_flags & ~(uint32_t)IBV_WC_GRH) || qp->inbox ||
+		if (unlikely(index >= rq->depth ||
+			     wc->status | (wc->wc_flags & ~(uint32_t)IBV_WC_GRH) || qp->inbox ||
 			     !has_reply_room(qp) || !(buffer = rq->slots[index])))
 			break;
 		cq->next++;

@@ -50,7 +50,8 @@ int receive_open(struct receive_queue *rq, const struct receive_plan *plan)
 	rq->drop_above =
 		plan->when_empty == ADV_EMPTY_DROP ? min_u32(rq->batch, rq->depth - 1) : UINT32_MAX;
 	rq->header_bytes = plan->transport == ADV_UD ? GRH_BYTES : 0;
-	rq->plain = rq->qp && rq->qp->options.on_receive && !rq->cq->timestamps_ns && plan->when_empty == ADV_EMPTY_WAIT;
+	rq->plain = rq->qp && rq->qp->options.on_receive && !rq->cq->timestamps_ns &&
+		    plan->when_empty == ADV_EMPTY_WAIT;
 	rq->stopped = true;
 	list_init(&rq->needy_node);
 	while (rq->missing < rq->depth) {

@@ -118,14 +118,10 @@ static void forget(struct protocol *protocol, struct inbound *in, uint32_t index
 }
 
 static enum verdict (*const takers[PACKET_KINDS])(struct session *, const struct packet *) = {
-	[PACKET_WRITE] = target_write,
-	[PACKET_READ] = target_read,
-	[PACKET_ATOMIC] = target_atomic,
-	[PACKET_MORE] = operation_take_more,
-	[PACKET_GRANT] = bulk_take_grant,
-	[PACKET_DATA] = bulk_take_bytes,
-	[PACKET_PLACED] = bulk_take_bytes,
-	[PACKET_RESULT] = operation_take_result,
+	[PACKET_WRITE] = target_write,	   [PACKET_READ] = target_read,
+	[PACKET_ATOMIC] = target_atomic,   [PACKET_MORE] = operation_take_more,
+	[PACKET_GRANT] = bulk_take_grant,  [PACKET_DATA] = bulk_take_bytes,
+	[PACKET_PLACED] = bulk_take_bytes, [PACKET_RESULT] = operation_take_result,
 	[PACKET_LANE] = lane_take_packet,
 };
 
@@ -137,7 +133,9 @@ static inline bool deliver(struct session *session, struct inbound *in, const st
 	in->expected++;
 	in->ack_owed = true;
 	if (likely(!session->filling || packet->kind >= PACKET_MORE))
-		verdict = likely(packet->kind == PACKET_MESSAGE) ? receive_message(session, packet) : takers[packet->kind](session, packet);
+		verdict = likely(packet->kind == PACKET_MESSAGE)
+				  ? receive_message(session, packet)
+				  : takers[packet->kind](session, packet);
 	if (likely(verdict == TAKEN))
 		return true;
 	in->expected--;

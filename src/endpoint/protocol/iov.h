@@ -15,8 +15,9 @@ static inline uint64_t iov_length(const struct iovec *iov, uint32_t count)
 	return length;
 }
 
-static __attribute__((noinline, unused)) void iov_copy(const struct iovec *iov, uint32_t count, uint64_t offset, char *flat,
-			    size_t bytes, bool into_list)
+static __attribute__((noinline, unused)) void iov_copy(const struct iovec *iov, uint32_t count,
+						       uint64_t offset, char *flat, size_t bytes,
+						       bool into_list)
 {
 	for (; bytes && count; iov++, count--) {
 		if (offset >= iov->iov_len) {

@@ -129,7 +129,8 @@ static void fetch(struct session *session, struct operation *receive)
 	operation_filled(session, receive);
 }
 
-static __attribute__((noinline)) enum verdict keep_unexpected(struct session *session, const struct packet *packet)
+static __attribute__((noinline)) enum verdict keep_unexpected(struct session *session,
+							      const struct packet *packet)
 {
 	struct protocol *protocol = session->protocol;
 	uint64_t room = packet->flags & FLAG_HELD ? 0 : packet->length;
@@ -211,7 +212,8 @@ enum verdict receive_message(struct session *session, const struct packet *packe
 		return keep_unexpected(session, packet);
 	receive = operation_of(item);
 	if (unlikely(packet->flags & (FLAG_LONG | FLAG_HELD | FLAG_AWAITED) ||
-		     receive->flags & ADV_OP_MULTI || packet->payload_bytes > receive->iov[0].iov_len))
+		     receive->flags & ADV_OP_MULTI ||
+		     packet->payload_bytes > receive->iov[0].iov_len))
 		return take_any(session, receive, packet);
 	take_whole(session, receive, packet);
 	return TAKEN;
