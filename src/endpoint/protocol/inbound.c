@@ -154,8 +154,8 @@ void inbound_resume(struct session *session, enum stream_id stream)
 		uint32_t index = in->expected % WINDOW_MAX;
 		struct packet packet;
 
-		packet_parse(in->early[index]->bytes, in->early[index]->length, &packet);
-		if (!deliver(session, in, &packet))
+		if (!packet_parse(in->early[index]->bytes, in->early[index]->length, &packet) ||
+		    !deliver(session, in, &packet))
 			return;
 		forget(session->protocol, in, index);
 		acknowledge_soon(session);
