@@ -113,9 +113,10 @@ static void withdraw(struct mr *mr)
 {
 	struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
 
-	shm_settle();
+	if (shared->access) /* else no message can be on its way into it */
+		shm_settle();
 	store_relaxed(&shared->key, 0);
-	shm_revoke();
+	shm_revoke_key(mr->ibv.rkey);
 	region_release(shared->region);
 	to_pd(mr->ibv.pd)->users--;
 }

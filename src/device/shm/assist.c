@@ -68,20 +68,19 @@ void assist_abandon(struct link *link)
 static enum job_state work(struct link *link, const struct job *job)
 {
 	const struct extent there = job->initiator, here = job->helper;
-	uint32_t revocations = job->initiator_revocations;
+	struct warrant warrant = { job->initiator_revocations, 0 };
 	bool pulls = job->pulls;
 	struct cross_call call;
 
 	/* The initiator checked our memory; that holds while we have revoked nothing. */
-	if (job->helper_revocations != load_relaxed(&node.tables->revocations) ||
-	    there.length != here.length)
+	if (!guard_nothing_revoked_since(job->helper_revocations) || there.length != here.length)
 		return JOB_FAILED;
 
 	char *theirs = here.region ? mapping_of(link, &there) : NULL;
 	char *ours = theirs ? region_bytes(&here) : NULL;
 
 	if (ours)
-		return guard_copy(link, revocations, pulls ? ours : theirs, pulls ? theirs : ours,
+		return guard_copy(link, warrant, pulls ? ours : theirs, pulls ? theirs : ours,
 				  here.length, 0) == COPY_DONE
 			       ? JOB_DONE
 			       : JOB_FAILED;
@@ -89,7 +88,7 @@ static enum job_state work(struct link *link, const struct job *job)
 		return here.region && there.region ? JOB_FAILED : JOB_UNABLE;
 	cross_call_init(&call, !pulls);
 	cross_call_add(&call, extent_bytes(&here), there.address, here.length, 0);
-	return guard_cross(link, revocations, &call) == COPY_DONE ? JOB_DONE : JOB_FAILED;
+	return guard_cross(link, warrant, &call) == COPY_DONE ? JOB_DONE : JOB_FAILED;
 }
 
 void assist_serve(struct link *link)

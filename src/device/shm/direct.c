@@ -119,6 +119,12 @@ static int after_copy(struct step *step, enum copy_result result, uint32_t bytes
 	return transfer->offset_bytes == step->wqe->length ? STEP_DONE : STEP_MORE;
 }
 
+static struct warrant warrant_of(const struct step *step)
+{
+	return (struct warrant){ step->revocations,
+				 step->rule->remote_access ? step->wqe->rkey : 0 };
+}
+
 static enum copy_result copy_piece(const struct step *step, const struct piece *piece)
 {
 	struct link *link = step->qp->route.link;
@@ -127,13 +133,13 @@ static enum copy_result copy_piece(const struct step *step, const struct piece *
 	struct cross_call call;
 
 	if (mapped)
-		return guard_copy(link, step->revocations, reads ? local : mapped,
+		return guard_copy(link, warrant_of(step), reads ? local : mapped,
 				  reads ? mapped : local, piece->remote.length, piece->tail_bytes);
 	if (!guard_can_cross(link))
 		return COPY_REFUSED;
 	cross_call_init(&call, !reads);
 	add_piece(&call, piece);
-	return guard_cross(link, step->revocations, &call);
+	return guard_cross(link, warrant_of(step), &call);
 }
 
 /* Waits for the job. Whatever it or we failed to copy is done again, alone. */
@@ -221,7 +227,7 @@ int step_copy(struct step *step)
 	if (!STORES_ARE_ORDERED)
 		leave_out_tail(&call, piece.tail_bytes);
 
-	enum copy_result result = guard_cross(link, step->revocations, &call);
+	enum copy_result result = guard_cross(link, warrant_of(step), &call);
 
 	return after_copy(step, result, (uint32_t)call.bytes);
 }
@@ -265,7 +271,7 @@ bool step_copy_batch(struct step *step)
 		count++;
 	if (count < 2)
 		return false;
-	guard_cross(qp->route.link, step->revocations, &call);
+	guard_cross(qp->route.link, (struct warrant){ step->revocations, 0 }, &call);
 	for (; done < count && call.bytes >= sq_wqe(sq, sq->next + done)->length; done++)
 		call.bytes -= sq_wqe(sq, sq->next + done)->length;
 	if (done)

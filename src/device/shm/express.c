@@ -27,9 +27,9 @@ bool express_rdma(struct qp *qp, const struct ibv_send_wr *wr, uint32_t revocati
 			 &remote) ||
 	    !(mapped = mapping_of(route->link, &remote.at[0])))
 		return false;
-	if (guard_copy(route->link, revocations, reads ? extent_bytes(&local) : mapped,
-		       reads ? mapped : extent_bytes(&local), bytes,
-		       reads ? 0 : write_tail_bytes(remote.at[0].address + bytes, bytes)) !=
+	if (guard_copy(route->link, (struct warrant){ revocations, range.lkey },
+		       reads ? extent_bytes(&local) : mapped, reads ? mapped : extent_bytes(&local),
+		       bytes, reads ? 0 : write_tail_bytes(remote.at[0].address + bytes, bytes)) !=
 	    COPY_DONE)
 		return false;
 	express_count(qp, bytes);

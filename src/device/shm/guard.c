@@ -50,7 +50,7 @@ bool guard_can_cross(struct link *link)
 	return link->cross == CROSS_WORKS;
 }
 
-static void enter(struct guard *guard, bool in_kernel)
+static void enter(struct guard *guard, uint32_t key, bool in_kernel)
 {
 	static __thread __attribute__((tls_model("initial-exec"))) struct {
 		int32_t tid;
@@ -63,6 +63,7 @@ static void enter(struct guard *guard, bool in_kernel)
 	}
 	guard->tid = self.tid;
 	guard->in_kernel = in_kernel;
+	store_release(&guard->key, key); /* whoever sees it sees the last copy's end */
 	atomic_fetch_add(&guard->calls, 1); /* a fence too; pairs with the one in shm_revoke() */
 }
 
@@ -90,15 +91,15 @@ void cross_call_add(struct cross_call *call, void *local, uint64_t remote, uint3
 	call->bytes += bytes;
 }
 
-enum copy_result guard_cross(struct link *link, uint32_t revocations, struct cross_call *call)
+enum copy_result guard_cross(struct link *link, struct warrant warrant, struct cross_call *call)
 {
 	struct guard *guard = &link->mine->guard;
 	size_t wanted = call->bytes;
 	ssize_t copied = 0;
 
 	memcpy(guard->remote, call->remote, call->remote_count * sizeof(struct iovec));
-	enter(guard, true);
-	if (atomic_load(&link->tables->revocations) == revocations)
+	enter(guard, warrant.key, true);
+	if (atomic_load(&link->tables->revocations) == warrant.revocations)
 		copied = (call->writes ? process_vm_writev : process_vm_readv)(
 			link->tables->tid, call->local, call->local_count, guard->remote,
 			call->remote_count, 0);
@@ -109,7 +110,7 @@ enum copy_result guard_cross(struct link *link, uint32_t revocations, struct cro
 
 	int error = copied < 0 ? errno : EFAULT;
 
-	if (guard_revocations(link) != revocations || !link_lives(link))
+	if (guard_revocations(link) != warrant.revocations || !link_lives(link))
 		return COPY_STALE;
 	if (error != EFAULT) {
 		link->cross = CROSS_REFUSED;
@@ -132,11 +133,11 @@ static bool copy_tail(_Atomic uint32_t *counter, uint32_t revocations, char *to,
 	return restartable_store(counter, revocations, (uint64_t *)to, word);
 }
 
-enum copy_result guard_copy(struct link *link, uint32_t revocations, char *to, const char *from,
+enum copy_result guard_copy(struct link *link, struct warrant warrant, char *to, const char *from,
 			    uint32_t bytes, uint32_t tail_bytes)
 {
 	_Atomic uint32_t *counter = &link->tables->revocations;
-	uint32_t body = bytes - tail_bytes;
+	uint32_t revocations = warrant.revocations, body = bytes - tail_bytes;
 
 	if (link->is_self) {
 		if (tail_bytes)
@@ -145,7 +146,7 @@ enum copy_result guard_copy(struct link *link, uint32_t revocations, char *to, c
 			memmove(to, from, bytes);
 		return COPY_DONE;
 	}
-	enter(&link->mine->guard, false);
+	enter(&link->mine->guard, warrant.key, false);
 
 	bool done = (!body || restartable_copy(counter, revocations, to, from, body)) &&
 		    copy_tail(counter, revocations, to + body, from + body, tail_bytes);
@@ -163,7 +164,7 @@ enum copy_result guard_atomic(struct link *link, uint32_t revocations, uint32_t 
 		*value = execute_atomic(opcode, word, *value, swap);
 		return COPY_DONE;
 	}
-	enter(&link->mine->guard, false);
+	enter(&link->mine->guard, 0, false);
 
 	bool done = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD
 			    ? restartable_fetch_add(counter, revocations, word, value)
@@ -260,7 +261,12 @@ void shm_settle(void)
 	settling = false;
 }
 
-void shm_revoke(void)
+bool guard_nothing_revoked_since(uint32_t revocations)
+{
+	return load_relaxed(&node.tables->revocations) == (revocations | settling);
+}
+
+void shm_revoke_key(uint32_t key)
 {
 	uint32_t count = load_relaxed(&node.tables->revocations);
 
@@ -268,8 +274,14 @@ void shm_revoke(void)
 	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
 		struct link *link = watch_list.at[i].link;
 		uint32_t call = atomic_load(&link->theirs->guard.calls);
+		uint32_t its_key = load_acquire(&link->theirs->guard.key);
 
-		if (call % 2 && call != link->excused_call)
+		if (call % 2 && call != link->excused_call && (!key || !its_key || its_key == key))
 			disarm(link, call);
 	}
+}
+
+void shm_revoke(void)
+{
+	shm_revoke_key(0);
 }

@@ -19,10 +19,19 @@ enum copy_result {
 	COPY_FAULT, /* registered memory is no longer there, at one end or the other */
 };
 
+/* What a copy relies on. */
+struct warrant {
+	uint32_t revocations; /* the peer's count, from before the checks */
+	uint32_t key; /* if all of the copy is under one; the end of others does not wait for it */
+};
+
 static inline uint32_t guard_revocations(const struct link *link)
 {
 	return load_acquire(&link->tables->revocations);
 }
+
+/* Whether this node has withdrawn nothing since its count was that. */
+bool guard_nothing_revoked_since(uint32_t revocations);
 
 bool guard_can_map(void);
 bool guard_can_cross(struct link *link);
@@ -46,10 +55,10 @@ static inline void cross_call_init(struct cross_call *call, bool writes)
 void cross_call_add(struct cross_call *call, void *local, uint64_t remote, uint32_t bytes,
 		    uint32_t tail_bytes);
 
-enum copy_result guard_cross(struct link *link, uint32_t revocations, struct cross_call *call);
+enum copy_result guard_cross(struct link *link, struct warrant warrant, struct cross_call *call);
 
 /* One of `to` and `from` is in a mapping. The last `tail_bytes` are stored after the rest. */
-enum copy_result guard_copy(struct link *link, uint32_t revocations, char *to, const char *from,
+enum copy_result guard_copy(struct link *link, struct warrant warrant, char *to, const char *from,
 			    uint32_t bytes, uint32_t tail_bytes);
 
 /* `value` is the operand to add or compare with, and becomes the word's old value. */

@@ -25,6 +25,7 @@ struct guard {
 	_Atomic uint32_t calls; /* odd during a copy */
 	int32_t tid;
 	uint32_t in_kernel;
+	_Atomic uint32_t key; /* see struct warrant */
 	struct iovec remote[GUARD_IOVECS]; /* the other side may clear the addresses */
 };
 

@@ -37,6 +37,8 @@ int shm_send_datagram(struct qp *qp, const struct send_wqe *wqe, const struct ex
 void shm_settle(void);
 /* Returns when no peer can touch memory whose key or QP has been withdrawn. */
 void shm_revoke(void);
+/* The same where only that key has been, so that copies under others need not be waited for. */
+void shm_revoke_key(uint32_t key);
 
 /* inbox.c: takes in records until `cq` holds `wanted` completions. */
 void shm_receive(struct cq *cq, uint32_t wanted);
