@@ -7,3 +7,8 @@ add_executable(base-sizes sizes.c)
 target_link_libraries(base-sizes PRIVATE adverb-base PkgConfig::CMOCKA)
 add_test(NAME base.sizes COMMAND base-sizes)
 set_tests_properties(base.sizes PROPERTIES LABELS base)
+
+add_executable(base-vectors vectors.c)
+target_link_libraries(base-vectors PRIVATE adverb-store PkgConfig::ISAL PkgConfig::CMOCKA)
+add_test(NAME base.vectors COMMAND base-vectors)
+set_tests_properties(base.vectors PROPERTIES LABELS "base;no-sanitizer")

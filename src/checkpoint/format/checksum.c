@@ -1,6 +1,8 @@
 /* Computes and encodes checksums. */
 #include "checkpoint/format/checksum.h"
 
+#include "base/vectors.h"
+
 /* The dispatcher picks AVX2 or AVX-512 at run time, where the library was built with it. */
 #ifdef HAVE_XXH_DISPATCH
 #include <xxh_x86dispatch.h>
@@ -23,6 +25,7 @@ struct checksum checksum_of(const void *data, size_t bytes)
 {
 	XXH128_hash_t hash = XXH3_128bits(data, bytes);
 
+	vectors_tidy();
 	return (struct checksum){ hash.low64, hash.high64 };
 }
 

@@ -5,9 +5,9 @@
 #include "device/roce/crc.h"
 
 #include "base/util.h"
+#include "device/core/crc32.h"
 
 #include <endian.h>
-#include <isa-l/crc.h>
 #include <string.h>
 
 #define ONE 0x80000000U
@@ -182,8 +182,7 @@ uint32_t crc_extend(uint32_t crc, const void *bytes, size_t length)
 
 	if (done)
 		crc = sum_wide(crc, bytes, done);
-	return done == length ? crc
-			      : crc32_gzip_refl(crc, (const uint8_t *)bytes + done, length - done);
+	return done == length ? crc : crc32_of(crc, (const uint8_t *)bytes + done, length - done);
 }
 
 uint32_t crc_copy(uint32_t crc, void *to, const void *from, size_t length)
@@ -195,7 +194,6 @@ uint32_t crc_copy(uint32_t crc, void *to, const void *from, size_t length)
 				     : copy_wide(crc, to, from, done);
 	if (done == length)
 		return crc;
-	return crc32_gzip_refl(crc,
-			       memcpy((char *)to + done, (const char *)from + done, length - done),
-			       length - done);
+	return crc32_of(crc, memcpy((char *)to + done, (const char *)from + done, length - done),
+			length - done);
 }

@@ -5,6 +5,7 @@
  * its own queue tells it so; but so may a reply, and then there is no telling a mistake from a
  * protocol. So every finished request is compared, for the last time, before a receive is shown.
  */
+#include "device/core/crc32.h"
 #include "device/inspect/check/check.h"
 #include "device/inspect/refusal.h"
 #include "device/objects/mr.h"
@@ -12,7 +13,6 @@
 #include "device/roce/conn.h"
 
 #include <inttypes.h>
-#include <isa-l/crc.h>
 
 #define SHORT_BYTES 64U
 
@@ -31,7 +31,7 @@ static inline uint64_t add_to_sum(uint64_t sum, const char *bytes, uint32_t leng
 	uint64_t word = 0;
 
 	if (length > SHORT_BYTES)
-		return sum * odd + crc32_gzip_refl(0, (const uint8_t *)bytes, length);
+		return sum * odd + crc32_of(0, bytes, length);
 	for (; length >= sizeof(word); bytes += sizeof(word), length -= sizeof(word)) {
 		memcpy(&word, bytes, sizeof(word));
 		sum = ((sum << 29 | sum >> 35) ^ word) * odd;
