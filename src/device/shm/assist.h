@@ -1,6 +1,6 @@
 /*
- * Sharing a large copy between both ends. The initiator offers half as a job and
- * copies the other half. If by then nobody has taken the job it takes it back, so it never depends
+ * Sharing a large copy between both ends. The initiator offers about half as a job and
+ * copies the rest. If by then nobody has taken the job it takes it back, so it never depends
  * on a peer that is busy or asleep.
  */
 #pragma once
@@ -17,6 +17,11 @@ struct offer {
 
 /* False if no job can be offered just now. */
 bool assist_offer(struct link *link, uint32_t revocations, const struct offer *offer);
+
+static inline enum job_state assist_state(const struct link *link)
+{
+	return (enum job_state)load_relaxed(&link->mine->job.state);
+}
 
 /* JOB_NONE if it was taken back, JOB_TAKEN if the helper is still at it, or else how it ended. */
 enum job_state assist_collect(struct link *link);

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A helper that takes this long has been stopped or starved, and we do its half ourselves. */
+/* A helper that takes this long has been stopped or starved, and we do its part ourselves. */
 #define HELPER_PATIENCE_NS (2 * NS_PER_MS)
 #define MAX_BATCHED_BYTES (16U * 1024)
 /* Shorter pieces of a scatter list are gathered into one call, and never shared. */
@@ -157,36 +157,41 @@ static int collect(struct step *step)
 	}
 	transfer->assisted_bytes = 0;
 	if (state == JOB_NONE && !transfer->alone) {
-		struct piece half =
+		struct piece part =
 			piece_at(step, transfer->offset_bytes, link->mine->job.helper.length);
 
-		return after_copy(step, copy_piece(step, &half), bytes);
+		return after_copy(step, copy_piece(step, &part), bytes);
 	}
 	transfer->alone |= state != JOB_DONE;
 	return after_copy(step, transfer->alone ? COPY_STALE : COPY_DONE, bytes);
 }
 
-/* The helper has the front half, and the tail is left for a later step. False if it declines. */
+/* The helper has the front part, and the tail is left for a later step. False if it declines. */
 static bool share(struct step *step, const struct piece *piece, bool is_mapped)
 {
 	struct qp *qp = step->qp;
 	struct transfer *transfer = &qp->route.transfer;
-	uint32_t bytes = piece->remote.length - piece->tail_bytes, half = bytes / 2 & ~4095U;
+	uint32_t bytes = piece->remote.length - piece->tail_bytes;
 
 	/* A helper that has to ask the kernel is too slow a partner for one who need not. */
 	if (transfer->way != WAY_SHARED || transfer->alone || qp->route.link->is_self ||
-	    piece->remote.length < min_u32(step->wqe->length, GATHERED_BYTES) || !half ||
+	    piece->remote.length < min_u32(step->wqe->length, GATHERED_BYTES) ||
 	    (is_mapped && !piece->local.region))
 		return false;
 
-	struct piece front = piece_at(step, transfer->offset_bytes, half);
-	struct piece back = piece_at(step, transfer->offset_bytes + half, bytes - half);
+	uint32_t part = bytes / WAY_SHARES * transfer->trial->share & ~4095U;
+	struct piece front = piece_at(step, transfer->offset_bytes, part);
+	struct piece back = piece_at(step, transfer->offset_bytes + part, bytes - part);
+	enum job_state progress;
 
-	if (!assist_offer(qp->route.link, step->revocations,
-			  &(struct offer){ front.local, front.remote, !step->rule->answered,
-					   !is_mapped }))
+	if (!part || !assist_offer(qp->route.link, step->revocations,
+				   &(struct offer){ front.local, front.remote,
+						    !step->rule->answered, !is_mapped }))
 		return false;
 	transfer->alone = copy_piece(step, &back) != COPY_DONE;
+	progress = assist_state(qp->route.link);
+	if (progress != JOB_OFFERED)
+		trial_balance(transfer->trial, progress == JOB_TAKEN);
 	transfer->assisted_bytes = bytes;
 	transfer->obstacle = OBSTACLE_NONE;
 	transfer->obstacle_since_ns = clock_now_ns();

@@ -17,6 +17,7 @@
 #define LEAST_SHARED_BYTES (16 * KIB)
 #define USUAL_RING_BYTES (64 * KIB)
 #define USUAL_SHARED_BYTES (128 * KIB)
+#define LEAST_SHARE (WAY_SHARES / 4)
 
 static uint32_t timed_messages(uint32_t length)
 {
@@ -51,6 +52,7 @@ struct way_trial *trial_for(struct way_trials *trials, enum way_kind kind, bool 
 				(length > LEAST_SHARED_BYTES) << WAY_SHARED |
 				(kind == WAY_OF_SEND) << WAY_RING |
 				(kind == WAY_OF_SEND && CAN_STREAM) << WAY_STREAMED);
+	trial->share = WAY_SHARES / 2;
 	trial->holder = length >= USUAL_SHARED_BYTES ? WAY_SHARED : WAY_ALONE;
 	if (kind == WAY_OF_SEND && length <= (mapped ? RING_ONLY_BYTES : USUAL_RING_BYTES))
 		trial->holder = WAY_RING;
@@ -125,4 +127,12 @@ void trial_count(struct way_trial *trial, uint32_t length, uint64_t spent_ns)
 		trial->left = timed_messages(length);
 		trial->spent_ns = trial->bytes = 0;
 	}
+}
+
+void trial_balance(struct way_trial *trial, bool helper_was_late)
+{
+	if (helper_was_late)
+		trial->share -= trial->share > LEAST_SHARE;
+	else
+		trial->share += trial->share < WAY_SHARES - LEAST_SHARE;
 }
