@@ -17,7 +17,7 @@ static struct ibv_qp *try_create(const struct verbs_link *link)
 		[ADV_XRC] = IBV_QPT_XRC_SEND,
 	};
 	struct ibv_qp_init_attr_ex attributes = {
-		.send_cq = adv_cq_verbs(link->cq),
+		.send_cq = link->cq,
 		.cap = { .max_send_wr = link->depth,
 			 .max_send_sge = 1,
 			 .max_inline_data = link->inline_bytes },
@@ -43,7 +43,7 @@ static int create_receiving_half(const struct verbs_link *link, struct verbs_lan
 		.srq_type = IBV_SRQT_XRC,
 		.pd = link->info->pd,
 		.xrcd = link->xrcd,
-		.cq = adv_cq_verbs(link->cq),
+		.cq = link->cq,
 	};
 	struct ibv_qp_init_attr_ex target = {
 		.qp_type = IBV_QPT_XRC_RECV,

@@ -111,6 +111,25 @@ static int check_device(const struct verbs_link *link)
 	return 0;
 }
 
+static int open_cq(struct verbs_link *link, uint32_t entries)
+{
+	struct adv_cq *cq;
+	int error;
+
+	if (link->spins) {
+		link->cq = ibv_create_cq(link->info->context, (int)entries, NULL, NULL, 0);
+		return link->cq ? 0 : verbs_fail(0, "create a CQ");
+	}
+	error = perf_check(adv_cq_create(link->engine,
+					 ADV_OPTIONS(adv_cq_options, .name = link->flow->test->name,
+						     .on_completion = verbs_complete,
+						     .context = link, .entries = entries),
+					 &cq));
+	if (!error)
+		link->cq = adv_cq_verbs(cq);
+	return error;
+}
+
 static int open_engine(struct verbs_link *link)
 {
 	struct ibv_xrcd_init_attr domain = {
@@ -133,15 +152,12 @@ static int open_engine(struct verbs_link *link)
 				 link->info->name, entries);
 	/* No signal ends a spinning wait. */
 	link->wait_ns = policy == ADV_WAIT_SPIN ? ADV_MILLISECOND : ADV_SECOND;
-	error = perf_check(
-		adv_engine_create(
+	/* The engine must see the completions of a QP that it has dialled. */
+	link->spins = policy == ADV_WAIT_SPIN && !link->flow->parameters.use_cm;
+	error = perf_check(adv_engine_create(
 			ADV_OPTIONS(adv_engine_options, .device = link->device, .wait = policy),
-			&link->engine)
-			?: adv_cq_create(link->engine,
-					 ADV_OPTIONS(adv_cq_options, .name = link->flow->test->name,
-						     .on_completion = verbs_complete,
-						     .context = link, .entries = (uint32_t)entries),
-					 &link->cq));
+			&link->engine))
+			?: open_cq(link, (uint32_t)entries);
 	if (error || link->transport != ADV_XRC)
 		return error;
 	link->xrcd = ibv_open_xrcd(link->info->context, &domain);
@@ -196,6 +212,8 @@ void verbs_close(struct perf_flow *flow)
 		verbs_destroy_lane(&link->lanes[i]);
 	if (link->xrcd)
 		ibv_close_xrcd(link->xrcd);
+	if (link->spins && link->cq)
+		ibv_destroy_cq(link->cq);
 	adv_engine_destroy(link->engine);
 	verbs_close_memory(link);
 	adv_device_close(link->device);

@@ -1,8 +1,9 @@
 /*
  * The RDMA resources of a flow.
  *
- * The engine polls and waits. The QPs and their requests are plain verbs, since a stock qperf, an
- * alternate path, and one buffer for all receives each need what the engine's QPs hide.
+ * The engine waits. The QPs and their requests are plain verbs, since a stock qperf, an alternate
+ * path, and one buffer for all receives each need what the engine's QPs hide. So is a spinning
+ * poll, so that its figures are the device's alone, as perftest's are.
  */
 #pragma once
 #include <adverb/engine.h>
@@ -51,6 +52,8 @@ struct verbs_lane {
 struct verbs_link {
 	struct perf_flow *flow;
 	struct adv_engine *engine;
+	struct ibv_cq *cq;
+	bool spins; /* on a CQ of its own, which is not the engine's */
 	struct verbs_lane *lanes;
 	uint32_t lane_count, next_lane;
 	enum adv_transport transport;
@@ -74,7 +77,6 @@ struct verbs_link {
 
 	struct adv_device *device;
 	const struct adv_device_info *info;
-	struct adv_cq *cq;
 	struct ibv_xrcd *xrcd;
 	uint32_t inline_bytes;
 	bool migrated;

@@ -12,6 +12,8 @@
 /* What a stock qperf's sides write to the first and the last byte. */
 #define STOCK_CLIENT_MARK 0x55
 #define STOCK_SERVER_MARK 0xaa
+#define POLL_BATCH 16
+#define POLLS_PER_TURN 1024
 #define SPINS_PER_LOOK 128
 #define LOOKS_PER_YIELD 64
 
@@ -151,9 +153,8 @@ static __attribute__((cold)) int explain(const struct ibv_wc *completion)
 			: "");
 }
 
-void verbs_complete(void *context, const struct ibv_wc *completion)
+static inline void complete(struct verbs_link *link, const struct ibv_wc *completion)
 {
-	struct verbs_link *link = context;
 	struct verbs_lane *lane = &link->lanes[(completion->wr_id & ~RECEIVE_ID) >> LANE_SHIFT];
 
 	if (unlikely(link->error))
@@ -166,6 +167,11 @@ void verbs_complete(void *context, const struct ibv_wc *completion)
 		link->error = retire(link, lane, (uint32_t)completion->wr_id);
 }
 
+void verbs_complete(void *context, const struct ibv_wc *completion)
+{
+	complete(context, completion);
+}
+
 static inline int outcome(struct verbs_link *link, int handled)
 {
 	if (unlikely(handled < 0) && handled != -ETIMEDOUT && handled != -EINTR)
@@ -173,10 +179,31 @@ static inline int outcome(struct verbs_link *link, int handled)
 	return link->error;
 }
 
+/* The engine gets a turn when the CQ has stayed empty, for the device's events. */
+static inline int spin(struct verbs_link *link, uint32_t polls)
+{
+	struct ibv_wc completions[POLL_BATCH];
+	int count;
+
+	while (!(count = ibv_poll_cq(link->cq, POLL_BATCH, completions)) && --polls)
+		continue;
+	for (int i = 0; i < count; i++)
+		complete(link, &completions[i]);
+	if (unlikely(count < 0))
+		link->error = perf_fail(-EIO, "cannot poll the CQ");
+	return likely(count) ? count : adv_engine_poll(link->engine);
+}
+
+static inline int look_for_work(struct verbs_link *link)
+{
+	return outcome(link, link->spins ? spin(link, 1) : adv_engine_poll(link->engine));
+}
+
 static inline int await_work(struct verbs_link *link)
 {
 	struct perf_flow *flow = link->flow;
-	int handled = adv_engine_wait(link->engine, link->wait_ns);
+	int handled = link->spins ? spin(link, POLLS_PER_TURN)
+				  : adv_engine_wait(link->engine, link->wait_ns);
 
 	if (handled > (int)flow->max_cqes && flow->test->figure != PERF_LATENCY)
 		flow->max_cqes = (uint32_t)handled;
@@ -313,9 +340,7 @@ static inline int write_mark(struct perf_flow *flow)
 		*first = *last = flow->leads ? STOCK_CLIENT_MARK : STOCK_SERVER_MARK;
 	result = post(link, lane, false);
 	/* While the message is on its way. */
-	return result || lane->signalled == lane->completed
-		       ? result
-		       : outcome(link, adv_engine_poll(link->engine));
+	return result || lane->signalled == lane->completed ? result : look_for_work(link);
 }
 
 static inline bool has_landed(struct verbs_link *link, bool extended, uint8_t *last)
@@ -356,7 +381,7 @@ static inline int await_mark(struct perf_flow *flow)
 		}
 		if (perf_flow_gives_up(flow))
 			return 0;
-		if ((error = outcome(link, adv_engine_poll(link->engine))))
+		if ((error = look_for_work(link)))
 			return error;
 		if (spins >= SPINS_PER_LOOK * LOOKS_PER_YIELD)
 			sched_yield();
