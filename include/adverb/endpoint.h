@@ -80,6 +80,7 @@ enum adv_operation_flags {
 	ADV_OP_ATOMIC = 1 << 11, /* in results only */
 };
 
+/* One cache line, for good: a release with more to report adds flags, or another way to read. */
 struct adv_result {
 	void *context; /* NULL if it is about no operation of yours */
 	void *buffer; /* where a received message starts */
