@@ -16,8 +16,9 @@ const char *adv_result_explain(int error)
 		{ -ECANCELED, "the receive was cancelled" },
 		{ -ENOMSG, "no waiting message matches" },
 		{ -EHOSTUNREACH,
-		  "the peer was silent for too long: it has ended or is stopped, or its "
-		  "device cannot be reached from this one (adv0 reaches one host only)" },
+		  "the peer was silent for too long: it has ended or is stopped, its "
+		  "device cannot be reached from this one (adv0 reaches one host only), or the "
+		  "path drops packets as long as the MTU" },
 		{ -ECONNRESET, "the peer has closed its endpoint, restarted, or given up on us" },
 		{ -EPROTONOSUPPORT,
 		  "the peer speaks another version; use one release at both ends" },

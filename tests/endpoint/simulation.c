@@ -82,6 +82,46 @@ TEST(a_peer_of_another_version_is_refused_at_once)
 	network_close();
 }
 
+static void drop_long_packets(__attribute__((unused)) uint8_t *bytes, uint32_t *length)
+{
+	*length = *length > 600 ? 0 : *length;
+}
+
+/* Sends 900 bytes that nobody receives, and returns how that ends within five time-outs. */
+static int outcome_of_waiting(struct network weather)
+{
+	static char bytes[900];
+	const struct adv_operation send = { &(struct iovec){ bytes, sizeof(bytes) }, 1,
+					    .flags = ADV_OP_TRANSMITTED };
+	struct adv_address address;
+	int error = -EINPROGRESS;
+
+	network = weather;
+	network_open(2);
+	address = network_address(&network.ports[1]);
+	assert_int_equal(protocol_set_peer(&network.ports[0].protocol, 0, &address), 0);
+	assert_int_equal(protocol_send(&network.ports[0].protocol, &send, sizeof(bytes)), 0);
+	for (uint64_t ns = 0; ns < 5 * network.config.peer_timeout_ns; ns += STEP_NS)
+		network_step();
+	if (results_first(&network.ports[0].results))
+		error = results_first(&network.ports[0].results)->error;
+	network_close();
+	return error;
+}
+
+TEST(a_path_that_drops_long_packets_times_out_and_a_full_receiver_does_not)
+{
+	struct network weather = { .config = workload_config(0), .meddle = drop_long_packets };
+
+	assert_int_equal(outcome_of_waiting(weather), -EHOSTUNREACH);
+	weather.meddle = NULL;
+	assert_int_equal(outcome_of_waiting(weather), 0);
+	weather.config.unexpected_bytes = 1;
+	assert_int_equal(outcome_of_waiting(weather), -EINPROGRESS);
+	weather.config.early_bytes = 1;
+	assert_int_equal(outcome_of_waiting(weather), -EINPROGRESS);
+}
+
 /* These bytes are promised to every later release. */
 TEST(a_message_of_version_1_is_still_understood)
 {
@@ -106,6 +146,8 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_message_of_version_1_is_still_understood),
 		cmocka_unit_test(a_peer_of_another_version_is_refused_at_once),
+		cmocka_unit_test(
+			a_path_that_drops_long_packets_times_out_and_a_full_receiver_does_not),
 		cmocka_unit_test(a_network_that_loses_nothing_has_nothing_sent_twice),
 		cmocka_unit_test(a_few_busy_peers_do_too),
 		cmocka_unit_test(a_thousand_peers_get_each_message_once_and_in_order),

@@ -24,9 +24,8 @@ void inbound_acknowledge(struct session *session, uint8_t flags)
 	struct protocol *protocol = session->protocol;
 	struct packet packet = {
 		.kind = PACKET_ACK,
-		.flags = flags
-				 ?: session->answer_due ? FLAG_ANSWER
-							: 0,
+		.flags = (flags ?: session->answer_due * FLAG_ANSWER) |
+			 session->was_full * FLAG_FULL,
 		.token = peer_paired(session->peer, session->peer->remote_token),
 		.acknowledgement = { .probe_us = session->answer_us,
 				     .probe_order = session->answer_order },
@@ -51,7 +50,7 @@ void inbound_acknowledge(struct session *session, uint8_t flags)
 		session_schedule(session);
 		return;
 	}
-	session->in[REQUESTS].ack_owed = session->in[REPLIES].ack_owed = false;
+	session->in[REQUESTS].ack_owed = session->in[REPLIES].ack_owed = session->was_full = false;
 	if (!flags)
 		session->ack_now = session->answer_due = false;
 }
@@ -87,16 +86,17 @@ static void drop_empty_table(struct protocol *protocol, struct inbound *in)
 	in->early = NULL;
 }
 
-/* Without room it is left unacknowledged, and comes again. */
-static void keep(struct protocol *protocol, struct inbound *in, uint32_t sequence,
+/* False if there is no room. It is then left unacknowledged, and comes again. */
+static bool keep(struct protocol *protocol, struct inbound *in, uint32_t sequence,
 		 const uint8_t *bytes, uint32_t length)
 {
 	struct early **place;
+	bool kept;
 
 	if (!in->early) {
 		in->early = take_early_memory(protocol, EARLY_TABLE_BYTES);
 		if (!in->early)
-			return;
+			return false;
 		memset(in->early, 0, EARLY_TABLE_BYTES);
 	}
 	place = &in->early[sequence % WINDOW_MAX];
@@ -105,7 +105,9 @@ static void keep(struct protocol *protocol, struct inbound *in, uint32_t sequenc
 		memcpy((*place)->bytes, bytes, length);
 		in->early_count++;
 	}
+	kept = *place;
 	drop_empty_table(protocol, in);
+	return kept;
 }
 
 static void forget(struct protocol *protocol, struct inbound *in, uint32_t index)
@@ -177,8 +179,10 @@ static __attribute__((noinline)) void take_out_of_turn(struct session *session,
 {
 	struct inbound *in = &session->in[stream_of(packet->kind)];
 
-	if (packet->sequence - in->expected < WINDOW_MAX)
-		keep(session->protocol, in, packet->sequence, bytes, length);
+	if (packet->sequence - in->expected < WINDOW_MAX &&
+	    !keep(session->protocol, in, packet->sequence, bytes, length) &&
+	    packet->sequence == in->expected)
+		session->was_full = true;
 	acknowledge_soon(session);
 }
 

@@ -281,6 +281,8 @@ void outbound_take_ack(struct session *session, const struct packet *packet)
 		uint64_t early = 0;
 
 		outbound_advance(session, stream, told->expected);
+		if (packet->flags & FLAG_FULL)
+			out->stuck_ns = 0;
 		if (told->expected != out->acknowledged)
 			continue;
 		out->peer_window = told->window;

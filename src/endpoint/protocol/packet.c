@@ -20,7 +20,7 @@ enum field {
 static const struct {
 	uint8_t fields, flags;
 } layouts[PACKET_KINDS] = {
-	[PACKET_ACK] = { 0, FLAG_PROBE | FLAG_ANSWER },
+	[PACKET_ACK] = { 0, FLAG_PROBE | FLAG_ANSWER | FLAG_FULL },
 	[PACKET_MESSAGE] = { HAS_ENVELOPE | HAS_PAYLOAD, FLAG_ACK_NOW | FLAG_TAGGED | FLAG_DATA |
 								 FLAG_LONG | FLAG_HELD |
 								 FLAG_AWAITED },

@@ -51,6 +51,7 @@ enum packet_flags {
 	/* Of PACKET_ACK. */
 	FLAG_PROBE = 1 << 0,
 	FLAG_ANSWER = 1 << 1,
+	FLAG_FULL = 1 << 2, /* the expected packet has come since the last one, and found no room */
 };
 
 _Static_assert((int)FLAG_TAGGED == (int)ADV_OP_TAGGED && (int)FLAG_DATA == (int)ADV_OP_DATA,

@@ -23,7 +23,7 @@ void session_rewind(struct session *session)
 			(struct inbound){ .expected = session->peer->expected[stream] };
 	}
 	session->confirmed = session->peer->state == PEER_OPEN;
-	session->ack_now = session->answer_due = session->expecting = false;
+	session->ack_now = session->answer_due = session->was_full = session->expecting = false;
 	session->silent_ns = session->idle_ns = 0;
 	session->greeting = (struct retry){ 0 };
 	session->doom = 0;

@@ -41,6 +41,7 @@ struct outbound {
 	uint32_t waiting_count;
 	bool advanced; /* since the last sweep */
 	struct retry retry;
+	uint64_t stuck_ns; /* for which its first packet has been sent again in vain */
 };
 
 struct inbound {
@@ -60,6 +61,7 @@ struct session {
 	bool expecting; /* the last sweep found it waiting for the peer */
 	bool confirmed; /* the peer is known to be open too */
 	bool ack_now, answer_due;
+	bool was_full; /* the next acknowledgement has FLAG_FULL */
 	int doom; /* the error with which the next flush ends it */
 	struct outbound out[STREAMS];
 	struct inbound in[STREAMS];

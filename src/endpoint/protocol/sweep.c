@@ -72,6 +72,22 @@ static void close_if_idle(struct session *session)
 	session_close(session);
 }
 
+/* A peer may answer every probe over a path that drops the longer packets. */
+static bool is_stuck(struct session *session, uint64_t elapsed_ns)
+{
+	bool stuck = false;
+
+	for (struct outbound *out = session->out; out < session->out + STREAMS; out++) {
+		const struct flight *first = out->sent.first;
+
+		out->stuck_ns = first && first->resent && !first->arrived && !out->advanced
+					? out->stuck_ns + elapsed_ns
+					: 0;
+		stuck |= out->stuck_ns >= 2 * session->protocol->config.peer_timeout_ns;
+	}
+	return stuck;
+}
+
 static void sweep(struct session *session, uint64_t now_ns, uint64_t elapsed_ns, uint64_t pulse_ns)
 {
 	struct protocol *protocol = session->protocol;
@@ -81,7 +97,8 @@ static void sweep(struct session *session, uint64_t now_ns, uint64_t elapsed_ns,
 
 	session->heard = false;
 	session->silent_ns = heard || !session->expecting ? 0 : session->silent_ns + elapsed_ns;
-	if (session->silent_ns >= protocol->config.peer_timeout_ns) {
+	if (session->silent_ns >= protocol->config.peer_timeout_ns ||
+	    is_stuck(session, elapsed_ns)) {
 		handshake_end(protocol, session->peer, -EHOSTUNREACH);
 		return;
 	}
