@@ -94,7 +94,10 @@ uint64_t port_lane_write(struct port_lane *lane, const void *from, struct port_p
 struct port_pin *port_pin(struct port *port, const struct iovec *memory, struct adv_span *window)
 {
 	struct ibv_pd *pd = adv_device_query(adv_engine_device(port->engine))->pd;
-	unsigned int access = window ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0;
+	/* Nobody looks at a window before the write to it has completed. */
+	unsigned int access = window ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+					       IBV_ACCESS_RELAXED_ORDERING
+				     : 0;
 	struct ibv_mr *mr = ibv_reg_mr(pd, memory->iov_base, memory->iov_len, access);
 
 	if (mr && window)

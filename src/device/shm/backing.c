@@ -25,6 +25,36 @@ struct map_query {
 #define MAP_IS_WRITABLE 0x02U
 #define MAP_IS_SHARED 0x08U
 
+#define MAPS_PATH "/proc/thread-self/maps"
+
+/* Opening it costs several times what a query does. -1 where the kernel answers none. */
+static _Atomic int kept_maps = -1;
+
+static bool query(int maps, uintptr_t address, struct map_query *map)
+{
+	*map = (struct map_query){ .size = sizeof(*map), .query_address = address };
+	return !ioctl(maps, MAP_QUERY, map);
+}
+
+void backing_start(void)
+{
+	int maps = open(MAPS_PATH, O_RDONLY | O_CLOEXEC);
+	struct map_query map;
+
+	if (maps >= 0 && query(maps, (uintptr_t)&map, &map))
+		store_release(&kept_maps, maps);
+	else if (maps >= 0)
+		close(maps);
+}
+
+void backing_stop(void)
+{
+	int maps = atomic_exchange(&kept_maps, -1);
+
+	if (maps >= 0)
+		close(maps);
+}
+
 static uint64_t next_number(char **text, int base)
 {
 	uint64_t number = strtoull(*text, text, base);
@@ -64,14 +94,17 @@ static bool scan_maps(FILE *maps, struct map_query *map)
 
 static bool find_mapping(uintptr_t address, struct map_query *map)
 {
-	FILE *maps = fopen("/proc/thread-self/maps", "re");
+	int kept = load_acquire(&kept_maps);
+
+	if (kept >= 0)
+		return query(kept, address, map);
+
+	FILE *maps = fopen(MAPS_PATH, "re");
 
 	if (!maps)
 		return false;
-	*map = (struct map_query){ .size = sizeof(*map), .query_address = address };
 
-	bool found =
-		!ioctl(fileno(maps), MAP_QUERY, map) || (errno != ENOENT && scan_maps(maps, map));
+	bool found = query(fileno(maps), address, map) || (errno != ENOENT && scan_maps(maps, map));
 
 	fclose(maps);
 	return found;

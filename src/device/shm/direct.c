@@ -166,12 +166,22 @@ static int collect(struct step *step)
 	return after_copy(step, transfer->alone ? COPY_STALE : COPY_DONE, bytes);
 }
 
+/* Whether the owner of the memory has said that the bytes of a WRITE may land in any order. */
+static bool is_relaxed(const struct step *step)
+{
+	uint32_t key = step->wqe->rkey;
+
+	return !is_window_key(key) &&
+	       mr_of_key(step->qp->route.link->tables, key)->access & IBV_ACCESS_RELAXED_ORDERING;
+}
+
 /* The helper has the front part, and the tail is left for a later step. False if it declines. */
 static bool share(struct step *step, const struct piece *piece, bool is_mapped)
 {
 	struct qp *qp = step->qp;
 	struct transfer *transfer = &qp->route.transfer;
-	uint32_t bytes = piece->remote.length - piece->tail_bytes;
+	uint32_t bytes = piece->remote.length -
+			 (piece->tail_bytes && !is_relaxed(step) ? piece->tail_bytes : 0);
 
 	/* A helper that has to ask the kernel is too slow a partner for one who need not. */
 	if (transfer->way != WAY_SHARED || transfer->alone || qp->route.link->is_self ||

@@ -15,7 +15,9 @@ struct backing {
 	bool readable, writable; /* known of memory that is all in one anonymous mapping */
 };
 
-/* backing.c; needs no lock. */
+/* backing.c. Finding needs no lock, and is faster between a start and a stop. */
+void backing_start(void);
+void backing_stop(void);
 void backing_find(struct backing *backing, uintptr_t address, size_t length);
 
 /* The owner's side. An id is 0 for memory that cannot be mapped. */

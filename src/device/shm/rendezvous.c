@@ -364,21 +364,26 @@ int shm_start(void)
 
 	if (!error)
 		error = progress_watch(&listener);
-	if (error)
+	if (error) {
 		close_sockets();
-	else /* Yama would keep the user's other processes from copying to this one */
-		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-	return error;
+		return error;
+	}
+	/* Yama would keep the user's other processes from copying to this one. */
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	backing_start();
+	return 0;
 }
 
 void shm_stop(void)
 {
+	backing_stop();
 	close_sockets();
 	links_free(true);
 }
 
 void shm_forget(void)
 {
+	backing_stop();
 	close_sockets();
 	links_free(false);
 	regions_forget();
