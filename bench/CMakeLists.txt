@@ -40,5 +40,6 @@ endif()
 if(NOT ADVERB_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL
    "RelWithDebInfo" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_test(NAME bench.instructions
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/instructions_test.sh $<TARGET_FILE:bench-instructions>)
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/instructions_test.sh $<TARGET_FILE:bench-instructions>
+                   $<TARGET_FILE:bench-endpoint>)
 endif()

@@ -1,9 +1,11 @@
 /*
  * What the endpoint's tables cost. Each prints one number.
  *
- *	bench-endpoint posted|unexpected DEPTH	nanoseconds for a message to itself, sent, matched
- *in random order and reported, with that many tags queued
- *	bench-endpoint peers COUNT		bytes of heap for each idle peer
+ *   bench-endpoint posted|unexpected DEPTH [MESSAGES]
+ *	nanoseconds for a message to itself, sent, matched in random order and reported, with
+ *	that many tags queued
+ *   bench-endpoint peers COUNT
+ *	bytes of heap for each idle peer
  */
 #include <adverb/endpoint.h>
 #include <endian.h>
@@ -32,26 +34,39 @@ static void post(bool sends, uint64_t tag)
 }
 
 /* What is matched is queued again at once, so the depth stays. */
-static double match_ns(bool unexpected, long depth)
+static inline void match(bool unexpected, long depth, long messages)
 {
-	uint64_t start_ns = 0, random = 1;
+	static uint64_t random = 1;
 	struct adv_result result;
 
-	for (long tag = 0; tag < depth; tag++)
-		post(unexpected, (uint64_t)tag);
-	for (int i = -MATCHES / 10; i < MATCHES; i++) {
-		uint64_t tag =
-			((random = random * 6364136223846793005U + 1) >> 32) * (uint64_t)depth >>
-			32;
+	while (messages--) {
+		random = random * 6364136223846793005U + 1;
 
-		if (!i)
-			start_ns = clock_now_ns();
+		uint64_t tag = (random >> 32) * (uint64_t)depth >> 32;
+
 		post(!unexpected, tag);
 		check(adv_queue_read(queue, &result, 1, TIMEOUT));
 		post(unexpected, tag);
 		check(adv_queue_read(queue, &result, 1, 0));
 	}
-	return (double)(clock_now_ns() - start_ns) / MATCHES;
+}
+
+/* Callgrind counts from its entry to its exit. */
+static __attribute__((noinline)) void counted_matches(bool unexpected, long depth, long messages)
+{
+	match(unexpected, depth, messages);
+}
+
+static double match_ns(bool unexpected, long depth, long messages)
+{
+	uint64_t start_ns;
+
+	for (long tag = 0; tag < depth; tag++)
+		post(unexpected, (uint64_t)tag);
+	match(unexpected, depth, messages / 10);
+	start_ns = clock_now_ns();
+	counted_matches(unexpected, depth, messages);
+	return (double)(clock_now_ns() - start_ns) / (double)messages;
 }
 
 static size_t heap_bytes(void)
@@ -77,12 +92,13 @@ static double peer_bytes(struct adv_address address, long count)
 
 int main(int argc, char **argv)
 {
-	long count = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
+	long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
+	long messages = argc > 3 ? strtol(argv[3], NULL, 10) : MATCHES;
 	struct adv_address address;
 	struct adv_domain *domain;
 
-	if (count < 1) {
-		fputs("usage: bench-endpoint posted|unexpected|peers COUNT\n", stderr);
+	if (count < 1 || messages < 1) {
+		fputs("usage: bench-endpoint posted|unexpected|peers COUNT [MESSAGES]\n", stderr);
 		return 2;
 	}
 	check(adv_domain_create(NULL, &domain));
@@ -93,7 +109,7 @@ int main(int argc, char **argv)
 	check(adv_endpoint_set_peer(endpoint, 0, &address));
 	printf("%.1f\n", !strcmp(argv[1], "peers")
 				 ? peer_bytes(address, count)
-				 : match_ns(!strcmp(argv[1], "unexpected"), count));
+				 : match_ns(!strcmp(argv[1], "unexpected"), count, messages));
 	adv_endpoint_destroy(endpoint);
 	return adv_queue_destroy(queue) || adv_domain_destroy(domain);
 }
