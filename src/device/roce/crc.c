@@ -60,15 +60,56 @@ static uint32_t sum_words(uint32_t crc, const void *bytes, size_t length)
 #if defined(__x86_64__)
 #include <immintrin.h>
 
+#define NARROW __attribute__((target("avx,pclmul")))
 #define WIDE __attribute__((target("avx2,pclmul,vpclmulqdq")))
 #define WIDER __attribute__((target("avx512f,pclmul,vpclmulqdq")))
 #define ROUND_BYTES 128U
+#define LANE_BYTES 16U
+#define LANES (ROUND_BYTES / LANE_BYTES)
 
 /* What moves each half of a 16-byte lane forward by so many bytes: x^(8n + 32) and x^(8n - 32). */
 #define BY_16 _mm_set_epi64x(0x0ccaa009e, 0x1751997d0)
 #define BY_32 _mm256_set_epi64x(0x15a546366, 0x0f1da05aa, 0x15a546366, 0x0f1da05aa)
 #define BY_64 _mm256_set_epi64x(0x1c6e41596, 0x154442bd4, 0x1c6e41596, 0x154442bd4)
-#define BY_128 _mm256_set_epi64x(0x14a7fe880, 0x1e88ef372, 0x14a7fe880, 0x1e88ef372)
+#define LANE_BY_128 _mm_set_epi64x(0x14a7fe880, 0x1e88ef372)
+#define BY_128 _mm256_set_m128i(LANE_BY_128, LANE_BY_128)
+
+static inline NARROW __m128i fold_lane(__m128i sum, __m128i by, __m128i next)
+{
+	return next ^ _mm_clmulepi64_si128(sum, by, 0x00) ^ _mm_clmulepi64_si128(sum, by, 0x11);
+}
+
+static inline NARROW __m128i take_lane(char *to, const char *from, size_t at)
+{
+	__m128i bytes = _mm_loadu_si128((const __m128i *)(from + at));
+
+	__asm__("" : "+x"(bytes)); /* so that `from` is read once */
+	_mm_storeu_si128((__m128i *)(to + at), bytes);
+	return bytes;
+}
+
+/* Here and below, `length` is a multiple of ROUND_BYTES. */
+static NARROW uint32_t copy_narrow(uint32_t crc, char *to, const char *from, size_t length)
+{
+	__m128i lanes[LANES];
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < LANES; i++)
+		lanes[i] = take_lane(to, from, i * LANE_BYTES);
+	lanes[0] ^= _mm_cvtsi32_si128((int)~crc);
+	for (size_t at = ROUND_BYTES; at < length; at += ROUND_BYTES)
+#pragma GCC unroll 8
+		for (size_t i = 0; i < LANES; i++)
+			lanes[i] = fold_lane(lanes[i], LANE_BY_128,
+					     take_lane(to, from, at + i * LANE_BYTES));
+
+	__m128i rest = lanes[0];
+
+#pragma GCC unroll 8
+	for (size_t i = 1; i < LANES; i++)
+		rest = fold_lane(rest, BY_16, lanes[i]);
+	return sum_words(~0U, &rest, sizeof(rest));
+}
 
 static inline WIDE __m256i fold(__m256i sum, __m256i by, __m256i next)
 {
@@ -81,7 +122,7 @@ static inline WIDE __m256i take(char *to, const char *from, size_t at)
 	__m256i bytes = _mm256_loadu_si256((const __m256i *)(from + at));
 
 	if (to) {
-		__asm__("" : "+x"(bytes)); /* so that `from` is read once */
+		__asm__("" : "+x"(bytes));
 		_mm256_storeu_si256((__m256i *)(to + at), bytes);
 	}
 	return bytes;
@@ -91,14 +132,12 @@ static inline WIDE uint32_t finish(__m256i a, __m256i b, __m256i c, __m256i d)
 {
 	d = fold(fold(a, BY_64, c), BY_32, fold(b, BY_64, d));
 
-	__m128i low = _mm256_castsi256_si128(d);
-	__m128i rest = _mm256_extracti128_si256(d, 1) ^ _mm_clmulepi64_si128(low, BY_16, 0x00) ^
-		       _mm_clmulepi64_si128(low, BY_16, 0x11);
+	__m128i rest = fold_lane(_mm256_castsi256_si128(d), BY_16, _mm256_extracti128_si256(d, 1));
 
 	return sum_words(~0U, &rest, sizeof(rest));
 }
 
-/* `length` is a multiple of ROUND_BYTES, and `to` may be NULL. */
+/* `to` may be NULL. */
 static inline __attribute__((always_inline)) WIDE uint32_t sum_rounds(uint32_t crc, char *to,
 								      const char *from,
 								      size_t length)
@@ -156,21 +195,34 @@ static WIDER uint32_t copy_wider(uint32_t crc, char *to, const char *from, size_
 		      _mm512_castsi512_si256(b), _mm512_extracti64x4_epi64(b, 1));
 }
 
-static size_t wide_part(size_t length)
+static bool has_wide_products(void)
 {
-	return length >= ROUND_BYTES && __builtin_cpu_supports("vpclmulqdq") &&
-			       __builtin_cpu_supports("avx2")
-		       ? length - length % ROUND_BYTES
-		       : 0;
+	return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2");
 }
 
-#define has_512_bits() __builtin_cpu_supports("avx512f")
+/* These two do the whole rounds, if this processor gains by that, and return how many bytes. */
+static size_t sum_front(uint32_t *crc, const char *from, size_t length)
+{
+	length -= length % ROUND_BYTES;
+	if (!length || !has_wide_products() || __builtin_cpu_supports("avx512f"))
+		return 0;
+	*crc = sum_wide(*crc, from, length);
+	return length;
+}
+
+static size_t copy_front(uint32_t *crc, char *to, const char *from, size_t length)
+{
+	length -= length % ROUND_BYTES;
+	if (!length || !__builtin_cpu_supports("avx") || !__builtin_cpu_supports("pclmul"))
+		return 0;
+	*crc = (!has_wide_products()		    ? copy_narrow
+		: __builtin_cpu_supports("avx512f") ? copy_wider
+						    : copy_wide)(*crc, to, from, length);
+	return length;
+}
 #else
-#define wide_part(length) 0
-#define has_512_bits() true
-#define sum_wide(crc, ...) crc
-#define copy_wide(crc, ...) crc
-#define copy_wider(crc, ...) crc
+#define sum_front(crc, from, length) 0
+#define copy_front(crc, to, from, length) 0
 #endif
 
 uint32_t crc_extend(uint32_t crc, const void *bytes, size_t length)
@@ -178,20 +230,15 @@ uint32_t crc_extend(uint32_t crc, const void *bytes, size_t length)
 	if (length <= SHORT_BYTES && !(length % 4))
 		return sum_words(crc, bytes, length);
 
-	size_t done = has_512_bits() ? 0 : wide_part(length);
+	size_t done = sum_front(&crc, bytes, length);
 
-	if (done)
-		crc = sum_wide(crc, bytes, done);
 	return done == length ? crc : crc32_of(crc, (const uint8_t *)bytes + done, length - done);
 }
 
 uint32_t crc_copy(uint32_t crc, void *to, const void *from, size_t length)
 {
-	size_t done = wide_part(length);
+	size_t done = copy_front(&crc, to, from, length);
 
-	if (done)
-		crc = has_512_bits() ? copy_wider(crc, to, from, done)
-				     : copy_wide(crc, to, from, done);
 	if (done == length)
 		return crc;
 	return crc32_of(crc, memcpy((char *)to + done, (const char *)from + done, length - done),
