@@ -24,12 +24,14 @@ static const struct trial {
 	uint32_t most_sent; /* percent of the packets that arrive */
 	uint32_t senders, message_bytes; /* if not 1 and 256 KiB */
 	bool plain;
+	bool sleepy; /* the first round trips take 3 ms */
 } trials[] = {
 	/* clang-format off */
 	{ "writes fill a clean path", { LOCAL }, WRITE, 95, .most_sent = 100 },
 	{ "reads fill a clean path", { LOCAL }, READ, 95, .most_sent = 100 },
 	{ "writes bear 1% loss", { LOCAL, .drop = 10 }, WRITE, 85, .most_sent = 107 },
 	{ "reads bear 1% loss", { LOCAL, .drop = 10 }, READ, 75, .most_sent = 105 },
+	{ "writes bear 1% loss after a slow start", { LOCAL, .drop = 10 }, WRITE, 30, 107, .sleepy = true },
 	{ "short sends bear 1% loss", { LOCAL, .drop = 10 }, SEND, 85, 110, .message_bytes = 4096 },
 	{ "short reads bear 1% loss", { LOCAL, .drop = 10 }, READ, 70, 120, .message_bytes = 4096 },
 	{ "writes bear 10% loss", { LOCAL, .drop = 100 }, WRITE, 18, .most_sent = 125 },
@@ -77,6 +79,15 @@ static void start(const struct trial *trial, uint32_t senders)
 	}
 }
 
+static void start_slowly(const struct trial *trial)
+{
+	network.to[0].delay_ns = 3 * NS_PER_MS;
+	network.to[0].drop = network.to[1].drop = 0;
+	streams_run(streams, 1, 60 * NS_PER_MS);
+	network.to[0].delay_ns = trial->path.delay_ns;
+	network.to[0].drop = network.to[1].drop = trial->path.drop;
+}
+
 /* Times are those in which the path could carry so many bytes. */
 static void run_trial(void **state)
 {
@@ -87,6 +98,8 @@ static void run_trial(void **state)
 	uint64_t total = 0, least = UINT64_MAX;
 
 	start(trial, senders);
+	if (trial->sleepy)
+		start_slowly(trial);
 	streams_run(streams, senders, ns / 2);
 	for (uint32_t i = 0; i < senders; i++)
 		streams[i].completed_bytes = 0;

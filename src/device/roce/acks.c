@@ -19,6 +19,20 @@ static const enum ibv_wc_status nak_statuses[] = {
 	[NAK_OPERATION] = IBV_WC_REM_OP_ERR,
 };
 
+static void end_timing(struct requester *requester, uint64_t now_ns)
+{
+	struct congestion *congestion = &requester->congestion;
+	uint64_t rtt_ns = now_ns - requester->timed_ns;
+
+	if (!requester->timed_unsure)
+		congestion_sample(congestion, rtt_ns);
+	else if (congestion_is_measured(congestion))
+		congestion_bound(congestion, rtt_ns);
+	else
+		congestion_guess(congestion, rtt_ns);
+	requester->timed_ns = 0;
+}
+
 static void retire(struct conn *conn, uint64_t now_ns)
 {
 	struct requester *requester = &conn->requester;
@@ -36,15 +50,8 @@ static void retire(struct conn *conn, uint64_t now_ns)
 			sq_complete(conn->qp);
 	}
 	if (requester->oldest != start) {
-		if (requester->timed_ns && psn_before(requester->timed_psn, requester->oldest)) {
-			if (requester->timed_unsure)
-				congestion_guess(&requester->congestion,
-						 now_ns - requester->timed_ns);
-			else
-				congestion_sample(&requester->congestion,
-						  now_ns - requester->timed_ns);
-			requester->timed_ns = 0;
-		}
+		if (requester->timed_ns && psn_before(requester->timed_psn, requester->oldest))
+			end_timing(requester, now_ns);
 		congestion_acked(&requester->congestion, requester->oldest - start);
 		requester->timer_ns = requester->progress_ns = now_ns;
 		/* Keeps old marks from wrapping round and looking new. */
@@ -182,6 +189,18 @@ static void take_rnr_nak(struct conn *conn, uint32_t psn, uint32_t timer_code, u
 	requester->congestion.backoffs = 0;
 }
 
+static void note_repaired(struct requester *requester, uint64_t now_ns)
+{
+	struct congestion *congestion = &requester->congestion;
+
+	/* No repair is that quick, so the packet was only late. */
+	if (now_ns - requester->repair_ns < congestion->least_rtt_ns * 3 / 4) {
+		congestion_found(congestion);
+		requester->holes_are_near = false;
+	}
+	congestion_repaired(congestion, now_ns - requester->repair_ns);
+}
+
 static void take_acknowledge(struct conn *conn, const struct packet *packet, uint32_t psn,
 			     uint64_t now_ns)
 {
@@ -191,13 +210,9 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 
 	if (kind != SYNDROME_ACK && kind != SYNDROME_RNR && kind != SYNDROME_NAK)
 		return;
-	/* No repair is that quick, so the packet was only late. */
 	if (unlikely(requester->repairing) && requester->executed == requester->repair_psn &&
-	    psn_before(requester->executed, end) &&
-	    now_ns - requester->repair_ns < requester->congestion.least_rtt_ns * 3 / 4) {
-		congestion_found(&requester->congestion);
-		requester->holes_are_near = false;
-	}
+	    psn_before(requester->executed, end))
+		note_repaired(requester, now_ns);
 	note_executed(requester, end);
 	ask_for_missing_answers(conn, end);
 	if (kind == SYNDROME_ACK) {

@@ -159,6 +159,21 @@ void congestion_sample(struct congestion *congestion, uint64_t rtt_ns)
 	congestion->last_rtt_ns = rtt_ns;
 }
 
+/* Under steady loss there is no other sample, and the first may be of a peer that was asleep. */
+void congestion_bound(struct congestion *congestion, uint64_t most_ns)
+{
+	if (most_ns < congestion->smoothed_rtt_ns)
+		congestion_guess(congestion, (congestion->smoothed_rtt_ns + most_ns) / 2);
+	congestion->least_rtt_ns = min_u64(congestion->least_rtt_ns, max_u64(most_ns, 1));
+	congestion->last_rtt_ns = most_ns;
+}
+
+void congestion_repaired(struct congestion *congestion, uint64_t took_ns)
+{
+	if (!congestion->backoffs && took_ns < congestion->smoothed_rtt_ns)
+		congestion->unsampled = 0;
+}
+
 /* One time-out may be a peer that lost its CPU for a while; several in a row are the network. */
 void congestion_timed_out(struct congestion *congestion)
 {

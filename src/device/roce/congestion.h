@@ -40,6 +40,12 @@ void congestion_found(struct congestion *congestion);
 /* The peer has dropped all that followed a lost packet. */
 void congestion_went_back(struct congestion *congestion);
 
+/* The round trip is no longer than this. Only once it has been measured. */
+void congestion_bound(struct congestion *congestion, uint64_t most_ns);
+
+/* A packet that went again has been acknowledged, which may show the time-out to be long enough. */
+void congestion_repaired(struct congestion *congestion, uint64_t took_ns);
+
 /* For the timer alone, until there is a sample. */
 void congestion_guess(struct congestion *congestion, uint64_t rtt_ns);
 

@@ -64,15 +64,21 @@ static bool check_local(struct qp *qp, uint32_t position, struct extents *local)
 }
 
 /*
- * An acknowledgement could now be for either copy, so it gives only a guess, for want of better.
- * The first is from the first copy, and errs on the long side; no later time-out is then early.
+ * An acknowledgement could now be for either copy, or have waited for this one, so it gives only a
+ * bound, or a guess for want of better. The first guess is from the first copy, unless that is
+ * known to be lost, and errs on the long side; no later time-out is then early.
  */
 static void time_again(struct requester *requester, uint32_t psn, uint64_t now_ns)
 {
+	const struct congestion *congestion = &requester->congestion;
+	bool is_probe = congestion->backoffs;
+
 	requester->timed_unsure = true;
-	if (congestion_is_measured(&requester->congestion)) {
-		requester->timed_ns = 0;
-	} else if (requester->congestion.smoothed_rtt_ns && psn == requester->oldest) {
+	if (congestion_is_measured(congestion)) {
+		if (is_probe || !requester->peer_keeps) /* the bound would be too loose */
+			requester->timed_ns = 0;
+	} else if ((congestion->smoothed_rtt_ns && psn == requester->oldest) ||
+		   (!is_probe && psn == requester->timed_psn)) {
 		requester->timed_psn = psn;
 		requester->timed_ns = now_ns;
 	}
