@@ -10,9 +10,11 @@
 #include "device/roce/roce.h"
 #include "device/shm/shm.h"
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct node node = { .tables_fd = -1, .waiting = { &node.waiting, &node.waiting } };
@@ -70,6 +72,8 @@ int node_prepare(void)
 		return error;
 	}
 	biased_lock_enable(&node.lock);
+	node.tables->takes_barriers =
+		!syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
 	node.tables->nonce = node_random() | 1;
 	node.tables->nonce_address = (uintptr_t)&node.tables->nonce;
 	return 0;

@@ -114,7 +114,7 @@ static void withdraw(struct mr *mr)
 	struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
 
 	if (shared->access) /* else no message can be on its way into it */
-		shm_settle();
+		shm_settle(to_pd(mr->ibv.pd)->has_received);
 	store_relaxed(&shared->key, 0);
 	shm_revoke_key(mr->ibv.rkey);
 	region_release(shared->region);

@@ -40,6 +40,7 @@ static int check_init(const struct ibv_context *context, const struct ibv_srq_in
 static void count_use_of_parts(struct srq *srq, int change)
 {
 	to_pd(srq->ibv.pd)->users += (uint32_t)change;
+	to_pd(srq->ibv.pd)->has_received = true;
 	if (srq->xrcd) {
 		srq->xrcd->users += (uint32_t)change;
 		srq->cq->users += (uint32_t)change;
@@ -230,7 +231,7 @@ void srqs_abandon_sender(uint32_t sender_node)
 
 static void withdraw(struct srq *srq)
 {
-	shm_settle();
+	shm_settle(true);
 	store_relaxed(&srq->shared->status, make_status(srq->epoch, 0));
 	shm_revoke();
 	holds_in_all_srqs -= srq->hold_count;

@@ -34,7 +34,7 @@ static inline void route_spend_credit(struct route *route)
 static inline bool is_in_doubt(const struct qp *qp, uint32_t revocations)
 {
 	if (STORES_ARE_ORDERED)
-		atomic_signal_fence(memory_order_seq_cst); /* and see shm_settle() */
+		atomic_signal_fence(memory_order_seq_cst); /* and see fence_senders() */
 	else
 		full_fence();
 	return unlikely(guard_revocations(qp->route.link) != (revocations & ~1U)) &&

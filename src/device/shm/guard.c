@@ -8,9 +8,11 @@
 #include "device/transport/responder.h"
 
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /*
@@ -22,7 +24,9 @@
 #define RUNNING_PATIENCE_NS (10 * NS_PER_S)
 #define SPIN_NS (20 * NS_PER_US)
 
-#define SETTLE_NS (2 * NS_PER_US)
+/* Far longer than a store stays unseen, which can be microseconds on a host with several sockets.
+ */
+#define SETTLE_NS (200 * NS_PER_US)
 
 static bool settling; /* a record that fails a QP meanwhile must leave the count odd */
 
@@ -247,15 +251,30 @@ static void disarm(struct link *link, uint32_t call)
 
 /*
  * A sender publishes its record and then reads our count, with no fence between, which would halve
- * its rate. The pause here stands in for that fence: it is far longer than a store stays unseen.
+ * its rate. So we have the kernel put one there, or else wait.
  */
-void shm_settle(void)
+static void fence_senders(void)
+{
+	bool has_peers = false, all_take_barriers = true;
+	int error = errno;
+
+	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
+		has_peers |= !watch_list.at[i].link->is_self;
+		all_take_barriers &= watch_list.at[i].link->tables->takes_barriers;
+	}
+	if (has_peers &&
+	    (!all_take_barriers || syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0)))
+		for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < SETTLE_NS;)
+			cpu_relax();
+	errno = error;
+}
+
+void shm_settle(bool reliably)
 {
 	atomic_fetch_or(&node.tables->revocations, 1);
 	links_take_welcomes();
-	if (load_relaxed(&watch_list.count))
-		for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < SETTLE_NS;)
-			cpu_relax();
+	if (reliably && STORES_ARE_ORDERED) /* elsewhere the senders have fences of their own */
+		fence_senders();
 	settling = true;
 	shm_receive_all();
 	settling = false;

@@ -32,9 +32,10 @@ int shm_send_datagram(struct qp *qp, const struct send_wqe *wqe, const struct ex
 
 /*
  * guard.c: call this before withdrawing a key or a QP, and shm_revoke() after. It takes in every
- * SEND that its sender counts as complete; later ones wait to hear how they fared.
+ * SEND that its sender counts as complete; later ones wait to hear how they fared. That is
+ * dear, and `reliably` may be false if no reliable SEND can be concerned.
  */
-void shm_settle(void);
+void shm_settle(bool reliably);
 /* Returns when no peer can touch memory whose key or QP has been withdrawn. */
 void shm_revoke(void);
 /* The same where only that key has been, so that copies under others need not be waited for. */

@@ -3,6 +3,7 @@
 
 #include "device/inspect/refusal.h"
 #include "device/objects/ah.h"
+#include "device/objects/pd.h"
 #include "device/objects/srq.h"
 #include "device/shm/express.h"
 #include "device/shm/shm.h"
@@ -231,6 +232,8 @@ static inline void wake_sender(struct rq *rq)
 
 static inline void count_receives(struct qp *qp, uint32_t posted_before)
 {
+	if (qp->type == IBV_QPT_RC)
+		to_pd(qp->ex.qp_base.pd)->has_received = true;
 	qp->recv_cq->receives += qp->rq.posted - posted_before;
 	cq_check_room(qp->recv_cq);
 	wake_sender(&qp->rq);

@@ -69,7 +69,8 @@ static bool settle(struct qp *qp)
 	bool reachable = state_receives(qp->state);
 
 	if (reachable)
-		shm_settle();
+		shm_settle(qp_is_reliable(qp) &&
+			   (qp->type != IBV_QPT_RC || qp->srq || rq_count(&qp->rq)));
 	return reachable;
 }
 
