@@ -1,5 +1,8 @@
 # What the folders of tests share. The scripts' part of that is in shell/.
 
+# The tests themselves need no speed, and compile in two thirds of the time so.
+add_compile_options(-O1 -g1)
+
 # Before a command, runs it on a host of its own.
 set(within ${CMAKE_CURRENT_SOURCE_DIR}/shell/within.sh)
 

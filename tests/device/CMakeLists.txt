@@ -18,7 +18,14 @@ function(add_device_test name)
 endfunction()
 
 foreach(mode plain mapped refused refused-late pid-namespaces one-core one-process extended)
-  add_device_test(${mode} TIMEOUT 600 ARGS --mode ${mode} --except threads/*)
+  # The message of 2 GiB takes as long as all the rest, so it goes once here, and else in the soak.
+  set(except threads/*|sizes/message_of_two_gibibytes*)
+  if(mode STREQUAL plain AND NOT ADVERB_SANITIZE)
+    set(except threads/*)
+  elseif(ADVERB_SANITIZE AND NOT mode STREQUAL plain)
+    string(APPEND except "|*/UC|*/UD") # these differ little between the modes
+  endif()
+  add_device_test(${mode} TIMEOUT 600 ARGS --mode ${mode} --except "@(${except})")
   add_device_test(${mode}.threads LABEL threads TIMEOUT 600 ARGS --mode ${mode} threads/*)
 endforeach()
 
@@ -29,6 +36,7 @@ set_property(TEST device.refused-late device.pid-namespaces device.one-core devi
 
 # Two containers that share a network and use the engine's pools.
 add_device_test(mapped.pid-namespaces TIMEOUT 600 ARGS --mode mapped --mode pid-namespaces)
+set_property(TEST device.mapped.pid-namespaces APPEND PROPERTY LABELS no-sanitizer)
 
 # Twenty times the rounds, from a new seed: 1,000 kills in each mode.
 foreach(mode plain mapped refused)
