@@ -15,6 +15,12 @@ static inline uint64_t iov_length(const struct iovec *iov, uint32_t count)
 	return length;
 }
 
+/* An empty entry may have no memory, and C forbids adding even 0 to a null pointer. */
+static inline char *iov_at(const struct iovec *iov, uint64_t offset)
+{
+	return (char *)((uintptr_t)iov->iov_base + offset);
+}
+
 static __attribute__((noinline, unused)) void iov_copy(const struct iovec *iov, uint32_t count,
 						       uint64_t offset, char *flat, size_t bytes,
 						       bool into_list)
@@ -26,7 +32,7 @@ static __attribute__((noinline, unused)) void iov_copy(const struct iovec *iov, 
 		}
 
 		size_t piece = min_u64(bytes, iov->iov_len - offset);
-		char *listed = (char *)iov->iov_base + offset;
+		char *listed = iov_at(iov, offset);
 
 		copy_bytes(into_list ? listed : flat, into_list ? flat : listed, piece);
 		flat += piece;
@@ -39,7 +45,7 @@ static inline void iov_gather(const struct iovec *iov, uint32_t count, uint64_t 
 			      size_t bytes)
 {
 	if (likely(count && offset + bytes <= iov->iov_len))
-		copy_bytes(to, (const char *)iov->iov_base + offset, bytes);
+		copy_bytes(to, iov_at(iov, offset), bytes);
 	else
 		iov_copy(iov, count, offset, to, bytes, false);
 }
@@ -48,7 +54,7 @@ static inline void iov_scatter(const struct iovec *iov, uint32_t count, uint64_t
 			       const void *from, size_t bytes)
 {
 	if (likely(count && offset + bytes <= iov->iov_len))
-		copy_bytes((char *)iov->iov_base + offset, from, bytes);
+		copy_bytes(iov_at(iov, offset), from, bytes);
 	else
 		iov_copy(iov, count, offset, (char *)from, bytes, true);
 }

@@ -62,7 +62,7 @@ static struct operation *carve(struct protocol *protocol, struct operation *whol
 {
 	struct operation *part =
 		operation_begin(protocol, ADV_RESULT_RECEIVE, whole->flags & ~ADV_OP_MULTI, NULL);
-	struct iovec memory = { (char *)whole->iov[0].iov_base + whole->moved,
+	struct iovec memory = { iov_at(whole->iov, whole->moved),
 				min_u64(length, whole->room - whole->moved) };
 	struct matcher *matcher = matcher_for(protocol, whole->flags);
 
