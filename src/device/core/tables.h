@@ -164,8 +164,8 @@ struct tables {
 	uint64_t nonce; /* tells this process from a later one with the same number */
 	uint64_t nonce_address;
 	int32_t pid, tid; /* in the owner's PID namespace; tid is the progress thread's */
-	bool takes_barriers; /* another process's membarrier reaches its threads */
 	_Atomic uint32_t members_used; /* all beyond are free */
+	bool takes_barriers; /* another process's membarrier reaches its threads */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t attention;
 	struct shared_qp qps[MAX_QP];
 	struct shared_srq srqs[MAX_SRQ];

@@ -165,6 +165,7 @@ void congestion_bound(struct congestion *congestion, uint64_t most_ns)
 	if (most_ns < congestion->smoothed_rtt_ns)
 		congestion_guess(congestion, (congestion->smoothed_rtt_ns + most_ns) / 2);
 	congestion->least_rtt_ns = min_u64(congestion->least_rtt_ns, max_u64(most_ns, 1));
+	/* Waiting behind holes counts as a queue: a larger window would only add to it. */
 	congestion->last_rtt_ns = most_ns;
 }
 

@@ -65,8 +65,8 @@ static bool check_local(struct qp *qp, uint32_t position, struct extents *local)
 
 /*
  * An acknowledgement could now be for either copy, or have waited for this one, so it gives only a
- * bound, or a guess for want of better. The first guess is from the first copy, unless that is
- * known to be lost, and errs on the long side; no later time-out is then early.
+ * bound, or a guess for want of better. The first guess is from the first copy, and errs on the
+ * long side, unless the peer has shown that copy to be missing.
  */
 static void time_again(struct requester *requester, uint32_t psn, uint64_t now_ns)
 {

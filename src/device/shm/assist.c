@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "device/shm/region.h"
 
-/* Both halves take about as long, so a short spin usually sees the end. */
+/* Both parts take about as long, so a short spin usually sees the end. */
 #define COLLECT_SPIN_NS (100 * NS_PER_US)
 
 bool assist_offer(struct link *link, uint32_t revocations, const struct offer *offer)

@@ -200,7 +200,7 @@ static bool share(struct step *step, const struct piece *piece, bool is_mapped)
 		return false;
 	transfer->alone = copy_piece(step, &back) != COPY_DONE;
 	progress = assist_state(qp->route.link);
-	if (progress != JOB_OFFERED)
+	if (progress == JOB_TAKEN || progress == JOB_DONE)
 		trial_balance(transfer->trial, progress == JOB_TAKEN);
 	transfer->assisted_bytes = bytes;
 	transfer->obstacle = OBSTACLE_NONE;

@@ -70,7 +70,7 @@ static bool settle(struct qp *qp)
 
 	if (reachable)
 		shm_settle(qp_is_reliable(qp) &&
-			   (qp->type != IBV_QPT_RC || qp->srq || rq_count(&qp->rq)));
+			   (qp->type == IBV_QPT_XRC_RECV || qp->srq || rq_count(&qp->rq)));
 	return reachable;
 }
 
