@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 /* Covers the notes, the tables, a link's memory and records, and the port's seating. */
-#define NOTE_VERSION 1
+#define NOTE_VERSION 2
 #define NOTE_FDS 2 /* in any note but the vault's */
 #define MAX_NOTE_FDS 130
 

@@ -51,11 +51,13 @@ struct rq_shape {
 	uint32_t pd;
 };
 
+/* Intel's processors fetch lines in pairs, so what changes with each message has a pair to itself.
+ */
 struct shared_rq {
 	/* Receives that messages have used. The sender writes it; an SRQ's by compare-and-swap. */
-	_Alignas(CACHE_LINE) _Atomic uint32_t taken;
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t taken;
 	/* Released after the receive is filled in; acquired in rq_credits(). */
-	_Alignas(CACHE_LINE) _Atomic uint32_t posted;
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t posted;
 	/* Every receive so far is valid and holds this much, so that senders need not read them. */
 	_Atomic uint32_t sure_bytes;
 	_Atomic uint32_t limit; /* an SRQ's armed limit */
@@ -120,7 +122,6 @@ struct shared_qp {
 	struct shared_sink sink;
 	struct rq_shape shape;
 	struct xrc_domain domain;
-	struct shared_rq rq;
 	/* Written by the responder: the first of this QP's requests that it turned down. */
 	_Alignas(CACHE_LINE) _Atomic uint64_t refusal;
 	/* Likewise: the last message that it could not take, by the stamp of its last record. */
@@ -128,6 +129,7 @@ struct shared_qp {
 	uint8_t peer_port; /* the owner's again: where its path leads, or 0 */
 	uint8_t path_mtu;
 	_Atomic uint32_t writes; /* for the peer's checker; see inspect/check/buffers.c */
+	struct shared_rq rq;
 };
 
 struct shared_srq {
