@@ -51,8 +51,7 @@ struct rq_shape {
 	uint32_t pd;
 };
 
-/* Intel's processors fetch lines in pairs, so what changes with each message has a pair to itself.
- */
+/* Intel's processors fetch lines in pairs, so each of the two counts has a pair to itself. */
 struct shared_rq {
 	/* Receives that messages have used. The sender writes it; an SRQ's by compare-and-swap. */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t taken;

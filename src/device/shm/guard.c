@@ -24,8 +24,7 @@
 #define RUNNING_PATIENCE_NS (10 * NS_PER_S)
 #define SPIN_NS (20 * NS_PER_US)
 
-/* Far longer than a store stays unseen, which can be microseconds on a host with several sockets.
- */
+/* Far longer than a store stays unseen, which can be several microseconds. */
 #define SETTLE_NS (200 * NS_PER_US)
 
 static bool settling; /* a record that fails a QP meanwhile must leave the count odd */
