@@ -1,12 +1,9 @@
 /* Granting a thread the favour of the lock, and taking it away. */
 #include "base/biased_lock.h"
 
-#include "base/clock.h"
+#include "base/barrier.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* So many turns in a row save more than the membarrier that may follow them costs. */
 #define FAVOUR_STREAK 512U
@@ -16,8 +13,7 @@ __thread struct lock_seat *own_lock_seat;
 
 void biased_lock_enable(struct biased_lock *lock)
 {
-	lock->can_favour =
-		!syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+	lock->can_favour = barrier_request(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
 static void end_favour(struct biased_lock *lock, struct lock_seat *seat)
@@ -25,11 +21,10 @@ static void end_favour(struct biased_lock *lock, struct lock_seat *seat)
 	int error = errno;
 
 	atomic_store(&lock->favoured, NULL);
-	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0)) {
+	if (!barrier_request(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
 		/* A seccomp filter has come since. No store stays unseen for this long. */
 		lock->can_favour = false;
-		for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < NS_PER_MS;)
-			cpu_relax();
+		barrier_outwait(NS_PER_MS);
 	}
 	for (uint32_t turn = 0; atomic_load_explicit(&seat->inside, memory_order_acquire); turn++)
 		lock_back_off(turn);

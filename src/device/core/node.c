@@ -1,6 +1,7 @@
 /* The life of the node: made on demand, ended with the last context, forgotten in a child. */
 #include "device/core/node.h"
 
+#include "base/barrier.h"
 #include "base/clock.h"
 #include "base/stats.h"
 #include "device/core/memfd.h"
@@ -10,11 +11,9 @@
 #include "device/roce/roce.h"
 #include "device/shm/shm.h"
 
-#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 struct node node = { .tables_fd = -1, .waiting = { &node.waiting, &node.waiting } };
@@ -72,8 +71,7 @@ int node_prepare(void)
 		return error;
 	}
 	biased_lock_enable(&node.lock);
-	node.tables->takes_barriers =
-		!syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
+	node.tables->takes_barriers = barrier_request(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
 	node.tables->nonce = node_random() | 1;
 	node.tables->nonce_address = (uintptr_t)&node.tables->nonce;
 	return 0;

@@ -1,6 +1,7 @@
 /* Guarded access to a peer's memory, and revoking a peer's access to ours. */
 #include "device/shm/guard.h"
 
+#include "base/barrier.h"
 #include "base/clock.h"
 #include "device/shm/rendezvous.h"
 #include "device/shm/restartable.h"
@@ -8,11 +9,9 @@
 #include "device/transport/responder.h"
 
 #include <fcntl.h>
-#include <linux/membarrier.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /*
@@ -255,17 +254,13 @@ static void disarm(struct link *link, uint32_t call)
 static void fence_senders(void)
 {
 	bool has_peers = false, all_take_barriers = true;
-	int error = errno;
 
 	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
 		has_peers |= !watch_list.at[i].link->is_self;
 		all_take_barriers &= watch_list.at[i].link->tables->takes_barriers;
 	}
-	if (has_peers &&
-	    (!all_take_barriers || syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0)))
-		for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < SETTLE_NS;)
-			cpu_relax();
-	errno = error;
+	if (has_peers && (!all_take_barriers || !barrier_request(MEMBARRIER_CMD_GLOBAL_EXPEDITED)))
+		barrier_outwait(SETTLE_NS);
 }
 
 void shm_settle(bool reliably)
