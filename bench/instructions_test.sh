@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Guards the paths of small messages by the instructions that callgrind counts for each, the
-# program's own loop included. The bounds are a tenth above what gcc 12 makes for x86-64.
+# program's own loop included. The bounds are up to a tenth above what gcc 12 makes for x86-64.
 set -euo pipefail
 
 program=${1:?usage: instructions_test.sh BENCH-INSTRUCTIONS BENCH-ENDPOINT}
@@ -36,9 +36,9 @@ guard() {
 	within "$1" receive "$messages" "$3"
 }
 
-guard rc 530 480
-guard ud 700 505
-guard engine 315 315
+guard rc 520 460
+guard ud 700 490
+guard engine 315 305
 # Both ends of a tagged message. The endpoint's timers add a little, the more the slower it runs.
 counted endpoint "$endpoint" posted 1 20000 >/dev/null
 within endpoint matches 20000 3800

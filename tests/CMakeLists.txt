@@ -1,6 +1,6 @@
 # What the folders of tests share. The scripts' part of that is in shell/.
 
-# The tests themselves need no speed, and compile in two thirds of the time so.
+# The tests themselves need no speed, and compile sooner so.
 add_compile_options(-O1 -g1)
 
 # Before a command, runs it on a host of its own.
