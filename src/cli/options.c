@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/scan.h"
+#include "base/clock.h"
 #include "base/settings.h"
+#include "base/value.h"
 #include "cli/commands.h"
 #include "cli/message.h"
 
@@ -77,18 +78,12 @@ static bool take_setting(char ***cursor)
 	return false;
 }
 
-static bool is_letter(const struct usage *usage, size_t option, const char *word)
-{
-	return usage->letters && option < strlen(usage->letters) &&
-	       !strcmp(word, (char[]){ '-', usage->letters[option], '\0' });
-}
-
 static bool take_own_option(const struct usage *usage, char ***cursor)
 {
 	for (size_t i = 0; i < usage->option_count; i++) {
 		const struct own_option *option = &usage->options[i];
 
-		if (!names_option(**cursor, option->name) && !is_letter(usage, i, **cursor))
+		if (!names_option(**cursor, option->name))
 			continue;
 		if (option->placeholder)
 			*option->value = take_value(cursor, option->placeholder);
@@ -99,6 +94,27 @@ static bool take_own_option(const struct usage *usage, char ***cursor)
 		return true;
 	}
 	return false;
+}
+
+/* As in -r, -rq, -o FILE and -oFILE. */
+static bool take_letters(const struct usage *usage, char ***cursor)
+{
+	const char *word = **cursor;
+
+	for (const char *at = word + 1; *at; at++) {
+		const char *letter = usage->letters ? strchr(usage->letters, *at) : NULL;
+		const struct own_option *option;
+
+		if (!letter)
+			return false;
+		option = &usage->options[letter - usage->letters];
+		*option->value = option->name;
+		if (option->placeholder) {
+			*option->value = at[1] ? at + 1 : take_value(cursor, option->placeholder);
+			break;
+		}
+	}
+	return word[1];
 }
 
 char **options_parse(const struct usage *usage, char **argv)
@@ -122,7 +138,7 @@ char **options_parse(const struct usage *usage, char **argv)
 			cli_exit(EXIT_SUCCESS);
 		}
 		if ((usage->has_no_settings || !take_setting(&cursor)) &&
-		    !take_own_option(usage, &cursor))
+		    !take_own_option(usage, &cursor) && !take_letters(usage, &cursor))
 			cli_fail(EXIT_USAGE, "unknown option '%s'; `adverb %s --help` lists them",
 				 *cursor, command);
 	}
@@ -130,7 +146,7 @@ char **options_parse(const struct usage *usage, char **argv)
 	if (*cursor && !usage->operands)
 		cli_fail(EXIT_USAGE, "unexpected argument '%s'; see `adverb %s --help`", *cursor,
 			 command);
-	invalid = settings_first_invalid();
+	invalid = usage->has_no_settings ? NULL : settings_first_invalid();
 	if (invalid)
 		cli_fail(EXIT_USAGE, "%s must be %s, not '%s'", invalid->variable,
 			 invalid->expected, getenv(invalid->variable));
@@ -139,10 +155,9 @@ char **options_parse(const struct usage *usage, char **argv)
 
 uint64_t option_number(const char *name, const char *value, uint64_t least, uint64_t most)
 {
-	const char *rest = value;
 	uint64_t number = 0;
 
-	if (value && (!scan_number(&rest, least, most, &number) || *rest))
+	if (value && (!parse_count(value, &number) || number < least || number > most))
 		cli_fail(EXIT_USAGE,
 			 "--%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
 			 name, least, most, value);
@@ -151,13 +166,23 @@ uint64_t option_number(const char *name, const char *value, uint64_t least, uint
 
 uint64_t option_size(const char *name, const char *value)
 {
-	const char *rest = value;
 	uint64_t bytes = 0;
 
-	if (value && (!scan_amount(&rest, size_units, INT64_MAX, &bytes) || !bytes || *rest))
+	if (value && (!parse_size(value, &bytes) || !bytes))
 		cli_fail(EXIT_USAGE, "--%s must be a size such as 512M or 16GiB, not '%s'", name,
 			 value);
 	return bytes;
+}
+
+uint64_t option_time(const char *name, const char *value, uint64_t least_ns, uint64_t most_ns)
+{
+	uint64_t ns = 0;
+
+	if (value && (!parse_time(value, &ns) || ns < least_ns || ns > most_ns))
+		cli_fail(EXIT_USAGE,
+			 "--%s must be %.10g to %.10g seconds, as in 30, 500ms or 2min, not '%s'",
+			 name, (double)least_ns / NS_PER_S, (double)most_ns / NS_PER_S, value);
+	return ns;
 }
 
 const char *only_operand(char **operands, const char *what)

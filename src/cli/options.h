@@ -17,7 +17,7 @@ struct usage {
 	const char *description;
 	const struct own_option *options;
 	size_t option_count;
-	const char *letters; /* the short forms of the first options, which take no value */
+	const char *letters; /* the short forms of the first options; they may be joined */
 	bool mixes; /* options may follow operands, and "-" is an operand */
 	bool has_no_settings; /* it uses no device */
 };
@@ -28,9 +28,10 @@ struct usage {
  */
 char **options_parse(const struct usage *usage, char **argv);
 
-/* An option's value, or 0 if it was not given. A size may end with one of size_units. */
+/* An option's value, or 0 if it was not given. The rules are those of base/value.h. */
 uint64_t option_number(const char *name, const char *value, uint64_t least, uint64_t most);
 uint64_t option_size(const char *name, const char *value);
+uint64_t option_time(const char *name, const char *value, uint64_t least_ns, uint64_t most_ns);
 
 /* Exits unless there is just one, which is a `what`. */
 const char *only_operand(char **operands, const char *what);

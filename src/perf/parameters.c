@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "perf/quantity.h"
+#include "base/value.h"
 #include "perf/test.h"
 
 #define MESSAGE_BYTES_MAX (UINT64_C(1) << 31)
@@ -21,7 +21,7 @@ bool perf_split_id(const char *id, char device[PERF_NAME_BYTES], uint32_t *port)
 	int length = (int)strcspn(id, ":");
 	uint64_t number = 0;
 	bool valid = !id[length] ||
-		     (perf_parse_count(id + length + 1, &number) && number && number <= UINT8_MAX);
+		     (parse_count(id + length + 1, &number) && number && number <= UINT8_MAX);
 
 	snprintf(device, PERF_NAME_BYTES, "%.*s", length, id);
 	*port = (uint32_t)number;
@@ -78,7 +78,7 @@ static bool accepts_gid(const struct perf_parameters *parameters)
 	struct in6_addr address;
 	uint64_t index;
 
-	return (perf_parse_count(parameters->gid, &index) && index <= UINT8_MAX) ||
+	return (parse_count(parameters->gid, &index) && index <= UINT8_MAX) ||
 	       inet_pton(AF_INET, parameters->gid, &address) == 1 ||
 	       inet_pton(AF_INET6, parameters->gid, &address) == 1;
 }
@@ -252,8 +252,8 @@ bool perf_parameter_parse(struct perf_parameters *parameters, enum perf_paramete
 
 	if (kind == PERF_KIND_TEXT)
 		return perf_parameter_set_text(parameters, id, text);
-	return (kind == PERF_KIND_SIZE	 ? perf_parse_size(text, &value)
-		: kind == PERF_KIND_TIME ? perf_parse_time(text, &value)
-					 : perf_parse_count(text, &value)) &&
+	return (kind == PERF_KIND_SIZE	 ? parse_size(text, &value)
+		: kind == PERF_KIND_TIME ? parse_time(text, &value)
+					 : parse_count(text, &value)) &&
 	       perf_parameter_set_number(parameters, id, value);
 }

@@ -253,9 +253,9 @@ static void await_news(struct server *server)
 
 static int listen_as_told(const struct perf_server_options *options, uint16_t *port)
 {
-	int fd = adv_socket_listen(options->address ?: "::", port);
+	int fd = adv_socket_listen(*options->address ? options->address : "::", port);
 
-	if (fd < 0 && fd != -EADDRINUSE && !options->address)
+	if (fd < 0 && fd != -EADDRINUSE && !*options->address)
 		fd = adv_socket_listen("0.0.0.0", port);
 	if (fd == -EADDRINUSE)
 		return perf_fail(fd, "%s; end that server, or give --listen_port",

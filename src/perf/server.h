@@ -1,9 +1,10 @@
 /* The server that listens. Each test runs in a child process, one at a time. */
 #pragma once
+#include "base/value.h"
 #include "perf/serve.h"
 
 struct perf_server_options {
-	const char *address; /* NULL for all */
+	char address[HOST_BYTES]; /* empty for all */
 	uint16_t port; /* 0 for any */
 	uint64_t patience_ns; /* for a client's request */
 	struct perf_limits limits;

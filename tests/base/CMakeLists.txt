@@ -3,10 +3,10 @@ target_link_libraries(base-stats PRIVATE adverb-base PkgConfig::CMOCKA Threads::
 add_test(NAME base.stats COMMAND base-stats)
 set_tests_properties(base.stats PROPERTIES LABELS "base;threads")
 
-add_executable(base-sizes sizes.c)
-target_link_libraries(base-sizes PRIVATE adverb-base PkgConfig::CMOCKA)
-add_test(NAME base.sizes COMMAND base-sizes)
-set_tests_properties(base.sizes PROPERTIES LABELS base)
+add_executable(base-values values.c)
+target_link_libraries(base-values PRIVATE adverb-base PkgConfig::CMOCKA)
+add_test(NAME base.values COMMAND base-values)
+set_tests_properties(base.values PROPERTIES LABELS base)
 
 add_executable(base-vectors vectors.c)
 target_link_libraries(base-vectors PRIVATE adverb-store PkgConfig::ISAL PkgConfig::CMOCKA)

@@ -50,6 +50,11 @@ test_missing_and_surplus_values_are_refused() {
 	refuses 2 '--json takes no value' "$adverb" devices --json=yes
 }
 
+test_short_options_may_be_joined() {
+	refuses 2 "'a' is not on a server" "$adverb" cp -rq a b
+	refuses 2 "unknown option '-rx'" "$adverb" cp -rx a b
+}
+
 test_invalid_settings_say_what_is_valid() {
 	local value
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "base/value.h"
 #include "cli/commands.h"
 #include "cli/json_text.h"
 #include "cli/message.h"
@@ -63,33 +64,36 @@ int doctor_main(int argc __attribute__((unused)), char **argv)
 		{ "listen", NULL, "answer one test from another host; HOST is this one's address",
 		  &listens },
 		{ "port", "N", "the connection manager's port for that test (4791)", &port_text },
-		{ "timeout", "SECONDS",
-		  "how long to wait for the other host (5; 300 with --listen)", &seconds },
+		{ "timeout", "TIME", "how long to wait for the other host (5s; 300s with --listen)",
+		  &seconds },
 	};
 	const struct usage usage = {
-		.operands = "[HOST]",
+		.operands = "[HOST[:PORT]]",
 		.description = "Says what this host offers RDMA, what each lack costs, and how to "
 			       "cure it.\n"
 			       "With HOST, also tests the path to it.",
 		.options = options,
 		.option_count = ARRAY_SIZE(options),
+		.mixes = true,
 	};
 	char **operands = options_parse(&usage, argv);
 	uint16_t port = (uint16_t)option_number("port", port_text, 1, UINT16_MAX);
-	uint64_t timeout_ns =
-		NS_PER_S * (option_number("timeout", seconds, 1, 86400) ?: (listens ? 300 : 5));
+	uint64_t timeout_ns = option_time("timeout", seconds, 100 * NS_PER_MS, 86400 * NS_PER_S)
+				      ?: NS_PER_S * (listens ? 300 : 5);
+	char host[HOST_BYTES];
 
 	if (operands[0] && operands[1])
-		cli_fail(EXIT_USAGE, "unexpected argument '%s'; options go before the host",
-			 operands[1]);
+		cli_fail(EXIT_USAGE, "unexpected argument '%s'; name one host", operands[1]);
 	if (listens && !operands[0])
 		cli_fail(EXIT_USAGE,
 			 "name this host's address, as in `adverb doctor --listen 192.0.2.2`");
+	if (operands[0] && !parse_host_port(operands[0], host, &port))
+		cli_fail(EXIT_USAGE, "'%s' is not HOST, HOST:PORT or [IPV6]:PORT", operands[0]);
 	results = as_json ? json_array() : NULL;
 	examine_system();
 	examine_locked_memory(examine_devices());
 	if (operands[0])
-		(listens ? answer_examination : examine_path)(operands[0], port, timeout_ns);
+		(listens ? answer_examination : examine_path)(host, port, timeout_ns);
 	if (results)
 		json_print(json_pack("{si so}", "version", JSON_VERSION, "results", results));
 	return has_failed ? EXIT_FAILURE : EXIT_SUCCESS;

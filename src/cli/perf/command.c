@@ -211,7 +211,7 @@ static void run_step(struct perf_plan *plan, const struct perf_step *step)
 {
 	struct run *run = container_of(plan, struct run, plan);
 	const struct perf_client client = {
-		.host = step->host,
+		.host = *step->host ? step->host : NULL,
 		.port = step->port,
 		.wait_ns = step->wait_ns,
 		.local = &run->local,
@@ -320,7 +320,7 @@ static int run_plan(int argc, char **argv, bool as_qperf)
 	check_demands(&run);
 	if (run.plan.listens)
 		serve(&run.plan);
-	if (run.step_count && !run.steps->host &&
+	if (run.step_count && !*run.steps->host &&
 	    perf_local_start(&run.local, run.plan.server.debug))
 		cli_fail(EXIT_FAILURE, "%s", perf_last_error());
 	for (size_t i = 0; i < run.step_count; i++)

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "base/value.h"
 #include "cli/perf/options.h"
-#include "perf/quantity.h"
 
 static bool find_variable(const char *name, struct perf_loop *loop)
 {
@@ -32,9 +32,9 @@ bool perf_parse_loop(const char *text, struct perf_loop *loop)
 			return false;
 	loop->first = loop->multiplies = *parts[3] == '*';
 	if (rest || !find_variable(parts[0], loop) ||
-	    (*parts[1] && !perf_parse_size(parts[1], &loop->first)) ||
-	    !perf_parse_size(parts[2], &loop->last) ||
-	    !perf_parse_size(parts[3] + loop->multiplies, &loop->step))
+	    (*parts[1] && !parse_size(parts[1], &loop->first)) ||
+	    !parse_size(parts[2], &loop->last) ||
+	    !parse_size(parts[3] + loop->multiplies, &loop->step))
 		return false;
 	return loop->first <= loop->last &&
 	       (loop->multiplies ? loop->first && loop->step > 1 : loop->step);

@@ -8,7 +8,8 @@
 
 /* clang-format off */
 static const struct perf_action_row actions[] = {
-	{ "host", "H", ACTION_HOST, "HOST", "the server for the tests that follow", "a name or an address" },
+	{ "host", "H", ACTION_HOST, "HOST", "the server for the tests that follow",
+	  "HOST, HOST:PORT or [IPV6]:PORT" },
 	{ "listen_port", "lp", ACTION_LISTEN_PORT, "PORT", "the control port; default 19765",
 	  "0 to 65535" },
 	{ "wait_server", "ws", ACTION_WAIT_SERVER, "TIME",
@@ -16,7 +17,7 @@ static const struct perf_action_row actions[] = {
 	{ "loop", "oo", ACTION_LOOP, "OPTION:FIRST:LAST:STEP", "run each test for each value",
 	  "an option, a first and a last value, and a step, as in msg_size:1:64K:*2" },
 	{ "min_bw", NULL, ACTION_MIN_BW, "RATE", "fail below this bandwidth",
-	  "a rate with its unit, as in 10GB/s or 80Gb/s" },
+	  "a rate in bytes or bits, as in 10GB/s or 100Gbps" },
 	{ "max_latency", NULL, ACTION_MAX_LATENCY, "[pN:]TIME",
 	  "fail above this mean latency, or percentile", "a time with its unit, as in 5us or p99:20us" },
 	{ "json", NULL, ACTION_JSON, "", "print an array with an object for each test", NULL },

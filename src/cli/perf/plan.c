@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/value.h"
 #include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/perf/loop.h"
 #include "cli/perf/options.h"
-#include "perf/quantity.h"
 #include "perf/session.h"
 
 #define LOOPS_MAX 8
@@ -40,8 +40,8 @@ static bool demand_latency(struct perf_demands *demands, const char *text)
 	if (colon && (colon == text + 1 || *colon != ':' ||
 		      !(demands->latency_percentile >= 0 && demands->latency_percentile <= 100)))
 		return false;
-	return strchr(text, 's') && parse_within(perf_parse_time, colon ? colon + 1 : text, 1,
-						 DAY_NS, &demands->most_latency_ns);
+	return strchr(text, 's') && parse_within(parse_time, colon ? colon + 1 : text, 1, DAY_NS,
+						 &demands->most_latency_ns);
 }
 
 /* `letters` are those of the short option: v or vv, and then perhaps the kind of line. */
@@ -82,20 +82,19 @@ static bool act(struct reader *reader, const struct perf_action_row *row, const 
 
 	switch (row->action) {
 	case ACTION_HOST:
-		step->host = value;
-		return *value;
+		return parse_host_port(value, step->host, &step->port);
 	case ACTION_LISTEN_PORT:
-		valid = parse_within(perf_parse_count, value, 0, UINT16_MAX, &number);
+		valid = parse_within(parse_count, value, 0, UINT16_MAX, &number);
 		plan->server.port = step->port = (uint16_t)number;
 		return valid;
 	case ACTION_WAIT_SERVER:
-		return parse_within(perf_parse_time, value, 0, DAY_NS, &step->wait_ns);
+		return parse_within(parse_time, value, 0, DAY_NS, &step->wait_ns);
 	case ACTION_LOOP:
 		if (reader->loop_count == LOOPS_MAX)
 			perf_refuse(plan, "at most %d loops can be nested", LOOPS_MAX);
 		return perf_parse_loop(value, &reader->loops[reader->loop_count++]);
 	case ACTION_MIN_BW:
-		return perf_parse_bandwidth(value, &step->demands.least_bytes_per_second);
+		return parse_rate(value, &step->demands.least_bytes_per_second);
 	case ACTION_MAX_LATENCY:
 		return demand_latency(&step->demands, value);
 	case ACTION_JSON:
@@ -107,7 +106,7 @@ static bool act(struct reader *reader, const struct perf_action_row *row, const 
 		plan->format = (enum perf_format)number;
 		return true;
 	case ACTION_PRECISION:
-		valid = parse_within(perf_parse_count, value, 0, 20, &number);
+		valid = parse_within(parse_count, value, 0, 20, &number);
 		step->style.precision = (unsigned int)number;
 		return valid;
 	case ACTION_DEBUG:
@@ -126,15 +125,14 @@ static bool act(struct reader *reader, const struct perf_action_row *row, const 
 		plan->listens = true;
 		return true;
 	case ACTION_BIND:
-		plan->server.address = value;
-		return *value;
+		return parse_host_port(value, plan->server.address, &plan->server.port);
 	case ACTION_IGNORE_QUIT:
 		limits->ignores_quit = true;
 		return true;
 	case ACTION_MAX_MEMORY:
-		return parse_within(perf_parse_size, value, MIB, INT64_MAX, &limits->memory_bytes);
+		return parse_within(parse_size, value, MIB, INT64_MAX, &limits->memory_bytes);
 	case ACTION_MAX_TIME:
-		return parse_within(perf_parse_time, value, 0, 365 * DAY_NS, &limits->time_ns);
+		return parse_within(parse_time, value, 0, 365 * DAY_NS, &limits->time_ns);
 	default:
 		return set_style(reader, row);
 	}
@@ -229,7 +227,7 @@ static bool may_be_host(const char *word)
 	size_t length = 0;
 
 	while (isalnum((unsigned char)word[length]) ||
-	       (word[length] && strchr(".-:%", word[length])))
+	       (word[length] && strchr(".-:%[]", word[length])))
 		length++;
 	return length && !word[length];
 }
@@ -239,16 +237,20 @@ static void read_word(struct reader *reader, const char *word)
 	const struct perf_test *test = perf_find_test(word);
 	bool as_qperf = reader->plan->as_qperf;
 
-	if (!reader->current.host &&
-	    (as_qperf || (!test && !reader->step_count && may_be_host(word))))
-		reader->client_word = reader->current.host = word;
-	else if (test)
+	if (!*reader->current.host &&
+	    (as_qperf || (!test && !reader->step_count && may_be_host(word)))) {
+		reader->client_word = word;
+		if (!parse_host_port(word, reader->current.host, &reader->current.port))
+			perf_refuse(reader->plan, "'%s' is not HOST, HOST:PORT or [IPV6]:PORT",
+				    word);
+	} else if (test) {
 		add_test(reader, test);
-	else
+	} else {
 		perf_refuse(reader->plan,
 			    as_qperf ? "%s: bad test; try: qperf --help tests"
 				     : "unknown test '%s'; `adverb perf --help` lists the tests",
 			    word);
+	}
 }
 
 /* How many arguments belong together, from this one on. */
@@ -303,7 +305,7 @@ static void finish_as_qperf(const struct reader *reader)
 	reader->plan->listens = !reader->client_word;
 	if (reader->plan->listens || reader->step_count)
 		return;
-	if (!host)
+	if (!*host)
 		perf_refuse(reader->plan, "that option is for a client, and no server is named");
 	perf_refuse(reader->plan, "must specify %s; try: qperf --help",
 		    perf_find_test(host) ? "host name first" : "a test type");

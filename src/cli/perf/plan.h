@@ -10,7 +10,7 @@ struct perf_step {
 	char spellings[PERF_PARAMETERS][PERF_SIDES][24]; /* the option that set each, if any */
 	struct perf_style style;
 	struct perf_demands demands;
-	const char *host; /* NULL for a peer process */
+	char host[HOST_BYTES]; /* empty for a peer process */
 	uint16_t port;
 	uint64_t wait_ns;
 };
