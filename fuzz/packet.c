@@ -3,8 +3,8 @@
  * network, the clock and a hostile peer do to a pair of real QPs. Only memory that is registered
  * for writing may change, none around it may be read, and each request completes once, in order.
  */
-#include "device/objects/ah.h"
 #include "device/roce/conn.h"
+#include "device/verbs/ah.h"
 #include "sim/end.h"
 #include "target.h"
 

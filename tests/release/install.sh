@@ -29,7 +29,7 @@ build_consumer() {
 # As a later release would be that has changed what processes share.
 install_later_device() {
 	sed -i 's/^#define NOTE_VERSION .*/#define NOTE_VERSION 999/' \
-		tree/_deps/adverb-src/src/device/core/note.h
+		tree/_deps/adverb-src/src/device/core/control.h
 	slowly cmake --build tree --target adverb-device
 	cp -a moved later
 	cp tree/_deps/adverb-build/lib/libadverb-device.so later/lib

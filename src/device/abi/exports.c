@@ -5,13 +5,13 @@
 #include "base/settings.h"
 #include "device/abi/cards.h"
 #include "device/inspect/call.h"
-#include "device/objects/ah.h"
-#include "device/objects/buffer.h"
-#include "device/objects/mr.h"
-#include "device/objects/multicast.h"
-#include "device/objects/qp.h"
-#include "device/objects/query.h"
-#include "device/objects/srq.h"
+#include "device/verbs/ah.h"
+#include "device/verbs/buffer.h"
+#include "device/verbs/mr.h"
+#include "device/verbs/multicast.h"
+#include "device/verbs/qp.h"
+#include "device/verbs/query.h"
+#include "device/verbs/srq.h"
 
 #include <stdio.h>
 

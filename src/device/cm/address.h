@@ -1,6 +1,6 @@
 /* The addresses that programs give, and the devices that have them. */
 #pragma once
-#include "device/objects/device.h"
+#include "device/verbs/device.h"
 
 struct cm_address {
 	union ibv_gid ip;

@@ -6,10 +6,10 @@
 #include "base/stats.h"
 #include "device/core/memfd.h"
 #include "device/core/progress.h"
-#include "device/inspect/inspect.h"
 #include "device/roce/mad.h"
 #include "device/roce/roce.h"
 #include "device/shm/shm.h"
+#include "device/verbs/hooks.h"
 
 #include <pthread.h>
 #include <sys/mman.h>

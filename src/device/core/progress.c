@@ -12,7 +12,7 @@
 #include "device/roce/roce.h"
 #include "device/roce/wire.h"
 #include "device/shm/shm.h"
-#include "device/transport/sq.h"
+#include "device/verbs/sq.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

@@ -1,7 +1,7 @@
 /* A call of a verb, as the faults and the checker see it. Callers do not hold the node's lock. */
 #pragma once
 #include "base/verb_names.h"
-#include "device/inspect/inspect.h"
+#include "device/verbs/hooks.h"
 
 struct call {
 	enum verb_id verb; /* VERB_COUNT for a function that is none of them */

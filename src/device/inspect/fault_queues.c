@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "device/core/progress.h"
 #include "device/inspect/internal.h"
-#include "device/transport/retry.h"
+#include "device/verbs/retry.h"
 
 /* How often a held request looks whether those before it have completed. */
 #define TURN_NS (200 * NS_PER_US)

@@ -1,10 +1,10 @@
 /* The faults that strike at a chosen call, request or time. */
 #include "base/clock.h"
 #include "base/verb_names.h"
+#include "device/core/refusal.h"
 #include "device/inspect/internal.h"
-#include "device/inspect/refusal.h"
-#include "device/objects/mr.h"
-#include "device/transport/retry.h"
+#include "device/verbs/mr.h"
+#include "device/verbs/retry.h"
 
 #include <inttypes.h>
 #include <unistd.h>

@@ -1,12 +1,12 @@
 /* Turning the faults, the checker and the trace on, and handing them what the device tells. */
-#include "device/inspect/inspect.h"
+#include "device/verbs/hooks.h"
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "device/core/profile.h"
 #include "device/core/progress.h"
 #include "device/inspect/check/check.h"
 #include "device/inspect/fault.h"
-#include "device/inspect/profile.h"
 #include "device/inspect/trace.h"
 #include "device/roce/packet.h"
 

@@ -1,7 +1,7 @@
 /* What the files of this folder share. Callers hold the node's lock. */
 #pragma once
 #include "base/fault_spec.h"
-#include "device/objects/qp.h"
+#include "device/verbs/qp.h"
 
 /* inspect.c: turns something on in a process that already has objects. Returns 0 or an errno. */
 int inspect_enable(uint32_t what);

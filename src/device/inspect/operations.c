@@ -1,6 +1,6 @@
 /* The operations that the inline verbs reach while something is inspected. */
 #include "device/inspect/check/check.h"
-#include "device/objects/srq.h"
+#include "device/verbs/srq.h"
 
 #include <stdlib.h>
 

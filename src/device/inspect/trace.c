@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/pcapng.h"
 #include "base/settings.h"
-#include "device/objects/ah.h"
+#include "device/verbs/ah.h"
 
 #include <fcntl.h>
 #include <netinet/ip.h>

@@ -6,7 +6,7 @@
  * leaps ahead, the rest was kept; if it covers just that packet, the rest goes again too.
  */
 #include "device/roce/conn.h"
-#include "device/transport/retry.h"
+#include "device/verbs/retry.h"
 
 /* A peer made of software may be off its CPU for longer than a card's shortest time-outs. */
 #define LEAST_PATIENCE_NS (200 * NS_PER_MS)

@@ -3,10 +3,10 @@
  * them with psn_before().
  */
 #pragma once
-#include "device/objects/qp.h"
 #include "device/roce/congestion.h"
 #include "device/roce/reorder.h"
 #include "device/roce/wire.h"
+#include "device/verbs/qp.h"
 
 static inline bool psn_before(uint32_t a, uint32_t b)
 {

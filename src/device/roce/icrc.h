@@ -4,7 +4,7 @@
  * forbids fragmenting sends 0, and i on segment i of a batch; a receiver has to solve for it.
  */
 #pragma once
-#include "device/roce/flow.h"
+#include "device/core/flow.h"
 
 /* What the headers in front of a packet held. */
 struct envelope {

@@ -1,13 +1,13 @@
 /* Checking a packet from the network and handing it to its QP. */
 #include "device/inspect/fault.h"
-#include "device/objects/ah.h"
-#include "device/objects/multicast.h"
 #include "device/roce/conn.h"
 #include "device/roce/interfaces.h"
 #include "device/roce/mad.h"
 #include "device/roce/roce.h"
-#include "device/transport/datagram.h"
-#include "device/transport/responder.h"
+#include "device/verbs/ah.h"
+#include "device/verbs/datagram.h"
+#include "device/verbs/multicast.h"
+#include "device/verbs/responder.h"
 
 /* A polling program usually replies within this, and its reply then carries the acknowledgement. */
 #define LAZY_ACK_NS (3 * NS_PER_US)

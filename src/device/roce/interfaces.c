@@ -1,9 +1,9 @@
 /* Keeps the RoCE devices like the host's network interfaces. */
 #include "device/roce/interfaces.h"
 
+#include "device/core/profile.h"
 #include "device/core/progress.h"
-#include "device/inspect/profile.h"
-#include "device/objects/context.h"
+#include "device/verbs/context.h"
 
 #include <ifaddrs.h>
 #include <linux/netlink.h>

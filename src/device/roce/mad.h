@@ -7,8 +7,8 @@
  * the top bits of the receiver's communication ID (for SIDR_REP, the request ID).
  */
 #pragma once
+#include "device/core/flow.h"
 #include "device/core/node.h"
-#include "device/roce/flow.h"
 
 #define MAD_BYTES 256
 #define MAD_QP 1

@@ -12,11 +12,11 @@
 #include "device/roce/port.h"
 
 #include "base/clock.h"
+#include "device/core/control.h"
+#include "device/core/flow.h"
 #include "device/core/memfd.h"
 #include "device/core/node.h"
-#include "device/core/note.h"
 #include "device/core/progress.h"
-#include "device/roce/flow.h"
 #include "device/roce/steering.h"
 #include "device/roce/udp.h"
 
@@ -121,7 +121,8 @@ static int fill_vault(void)
 	if (count < VAULT_DEPARTURES || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		error = errno;
 	else
-		error = note_send(ends[1], &(struct note){ .kind = NOTE_PORT }, fds, count);
+		error = control_send(ends[1], &(struct control){ .kind = CONTROL_PORT }, fds,
+				     count);
 	vault_fd = ends[0];
 	close_fd(&ends[1]);
 	while (count)
@@ -152,18 +153,18 @@ static int found(void)
 static int knock(int socket, uint64_t deadline_ns)
 {
 	struct pollfd answer = { .fd = socket, .events = POLLIN };
-	struct note note;
-	int fds[NOTE_FDS];
+	struct control note;
+	int fds[CONTROL_FDS];
 	pid_t pid;
 
 	if (connect(socket, (const struct sockaddr *)&door_address, door_address_bytes))
 		return EAGAIN;
-	if (!note_peer_is_same_user(socket, &pid))
+	if (!control_peer_is_same_user(socket, &pid))
 		return EADDRINUSE;
 	while (poll(&answer, 1, 100) <= 0 && clock_now_ns() < deadline_ns)
 		;
 
-	int error = note_receive(socket, &note, fds, NOTE_FDS, 0);
+	int error = control_receive(socket, &note, fds, CONTROL_FDS, 0);
 
 	if (error)
 		return error == EPROTO ? error : EAGAIN;
@@ -177,7 +178,7 @@ static int get_vault(void)
 	uint64_t deadline_ns = clock_now_ns() + JOIN_PATIENCE_NS;
 
 	do {
-		int fd = note_socket();
+		int fd = control_socket();
 
 		if (fd < 0)
 			return errno;
@@ -236,8 +237,8 @@ static int take_seat(void)
 
 static int sit_down(void)
 {
-	struct note note;
-	int fds[VAULT_FDS], error = note_receive(vault_fd, &note, fds, VAULT_FDS, MSG_PEEK);
+	struct control note;
+	int fds[VAULT_FDS], error = control_receive(vault_fd, &note, fds, VAULT_FDS, MSG_PEEK);
 
 	if (error)
 		return error;
@@ -260,11 +261,11 @@ static int sit_down(void)
 
 static void answer_door(struct watcher *watcher)
 {
-	int fd = note_accept(watcher->fd);
+	int fd = control_accept(watcher->fd);
 
 	if (fd >= 0) {
-		note_send(fd, &(struct note){ .kind = NOTE_PORT }, (int[]){ vault_fd, door.fd },
-			  NOTE_FDS);
+		control_send(fd, &(struct control){ .kind = CONTROL_PORT },
+			     (int[]){ vault_fd, door.fd }, CONTROL_FDS);
 		close(fd);
 	}
 }

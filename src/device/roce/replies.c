@@ -1,6 +1,6 @@
 /* What a responder sends: answers, and acknowledgements, which never overtake them. */
 #include "device/roce/conn.h"
-#include "device/transport/responder.h"
+#include "device/verbs/responder.h"
 
 #include <sched.h>
 

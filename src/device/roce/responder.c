@@ -1,10 +1,10 @@
 /* A connected responder: puts requests in order, carries them out once, and says so. */
-#include "device/transport/responder.h"
+#include "device/verbs/responder.h"
 
-#include "device/objects/mw.h"
-#include "device/objects/srq.h"
 #include "device/roce/conn.h"
-#include "device/transport/completion.h"
+#include "device/verbs/completion.h"
+#include "device/verbs/mw.h"
+#include "device/verbs/srq.h"
 
 /* With no more than this unacknowledged, the program's reply may carry the acknowledgement. */
 #define LAZY_PACKETS 2U

@@ -1,7 +1,7 @@
 /* The RoCEv2 link, as the rest of the device sees it. Callers hold the node's lock. */
 #pragma once
 #include "device/roce/icrc.h"
-#include "device/transport/sq.h"
+#include "device/verbs/sq.h"
 
 /* conn.c: the QP has been given a path that leaves the host. Returns 0 or an errno. */
 int roce_attach(struct qp *qp, const struct ibv_qp_attr *attr);

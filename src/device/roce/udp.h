@@ -1,6 +1,6 @@
 /* What the parts of the real wire share. */
 #pragma once
-#include "device/roce/gid.h"
+#include "device/core/gid.h"
 
 union udp_address {
 	struct sockaddr any;

@@ -1,11 +1,11 @@
 /* Sending packets by UDP, as many as possible in one segmented batch. */
 #include "device/inspect/fault.h"
-#include "device/inspect/inspect.h"
 #include "device/roce/crc.h"
 #include "device/roce/icrc.h"
 #include "device/roce/mad.h"
 #include "device/roce/udp.h"
 #include "device/roce/wire.h"
+#include "device/verbs/hooks.h"
 
 #include <netinet/udp.h>
 #include <poll.h>

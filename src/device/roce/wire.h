@@ -3,9 +3,9 @@
  * network behind it. Callers hold the node's lock.
  */
 #pragma once
-#include "device/roce/flow.h"
+#include "device/core/flow.h"
 #include "device/roce/packet.h"
-#include "device/transport/access.h"
+#include "device/verbs/access.h"
 
 #define MAX_SEGMENTS 64U /* in one batch */
 #define BATCH_BYTES 65488U /* what an IPv6 packet can hold */

@@ -1,9 +1,9 @@
 /* Whom a record is for. */
 #pragma once
-#include "device/objects/qp.h"
-#include "device/objects/srq.h"
 #include "device/shm/link.h"
-#include "device/transport/responder.h"
+#include "device/verbs/qp.h"
+#include "device/verbs/responder.h"
+#include "device/verbs/srq.h"
 
 struct addressee {
 	struct qp *qp; /* NULL for XRC when the QP is another process's */

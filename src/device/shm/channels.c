@@ -1,7 +1,7 @@
 /* Lending the descriptors of completion channels to peers. */
 #include "device/shm/channels.h"
 
-#include "device/core/note.h"
+#include "device/core/control.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -22,9 +22,9 @@ static struct link_channels *channels_of(struct link *link)
 
 static bool tell(struct link *link, const struct channel *channel, unsigned int fd_count)
 {
-	return !note_send(link->socket.fd,
-			  &(struct note){ .kind = NOTE_CHANNEL, .id = channel->id },
-			  &channel->ibv.fd, fd_count);
+	return !control_send(link->socket.fd,
+			     &(struct control){ .kind = CONTROL_CHANNEL, .id = channel->id },
+			     &channel->ibv.fd, fd_count);
 }
 
 void channels_lend(struct link *link, const struct channel *channel)

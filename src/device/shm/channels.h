@@ -3,8 +3,8 @@
  * itself, and not first its thread. Callers hold the node's lock.
  */
 #pragma once
-#include "device/objects/cq.h"
 #include "device/shm/link.h"
+#include "device/verbs/cq.h"
 
 /* A channel's place is its id modulo this. One whose place is taken goes without. */
 #define LINK_CHANNELS 256U
@@ -30,7 +30,7 @@ static inline void offer_channel(struct link *link, struct cq *cq)
 /* The channel is being destroyed. */
 void channels_recall(const struct channel *channel);
 
-/* For a NOTE_CHANNEL. Returns `fd` if the caller is to close it, else -1. */
+/* For a CONTROL_CHANNEL. Returns `fd` if the caller is to close it, else -1. */
 int channels_borrow(struct link *link, uint32_t id, int fd);
 
 /* The descriptor of the peer's channel, or -1. */

@@ -1,12 +1,12 @@
 /* Sending datagrams. The receiver matches them with receives, and drops those that find none. */
-#include "device/transport/datagram.h"
+#include "device/verbs/datagram.h"
 #include "base/clock.h"
 #include "device/inspect/fault.h"
-#include "device/objects/ah.h"
 #include "device/shm/express.h"
 #include "device/shm/rendezvous.h"
 #include "device/shm/shm.h"
 #include "device/shm/step.h"
+#include "device/verbs/ah.h"
 
 /* One stopped peer must not hold up a queue that serves many; after this its datagrams are lost. */
 #define STALL_PATIENCE_NS (250 * NS_PER_MS)

@@ -1,10 +1,10 @@
 /* Records that end in a receive. Inline, because they are the path of every small message. */
 #pragma once
-#include "device/objects/mw.h"
 #include "device/shm/addressee.h"
 #include "device/shm/channels.h"
-#include "device/transport/completion.h"
-#include "device/transport/datagram.h"
+#include "device/verbs/completion.h"
+#include "device/verbs/datagram.h"
+#include "device/verbs/mw.h"
 
 static inline struct cq *addressee_cq(const struct addressee *to)
 {

@@ -6,8 +6,8 @@
  */
 #pragma once
 #include "device/shm/guard.h"
-#include "device/transport/completion.h"
-#include "device/transport/post.h"
+#include "device/verbs/completion.h"
+#include "device/verbs/post.h"
 
 /* Fills in what every record for the route's responder has. */
 static inline void route_address(const struct qp *qp, struct record *record, uint8_t kind,

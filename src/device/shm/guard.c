@@ -6,7 +6,7 @@
 #include "device/shm/rendezvous.h"
 #include "device/shm/restartable.h"
 #include "device/shm/shm.h"
-#include "device/transport/responder.h"
+#include "device/verbs/responder.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -6,7 +6,7 @@
 #pragma once
 #include "device/shm/addressee.h"
 #include "device/shm/pace.h"
-#include "device/transport/datagram.h"
+#include "device/verbs/datagram.h"
 
 /* The QP of the record, if its next receive is vetted and completes on `cq`. */
 static inline struct qp *harvest_qp(const struct record *record, const struct cq *cq)

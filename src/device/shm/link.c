@@ -2,15 +2,15 @@
 #include "device/shm/link.h"
 
 #include "base/clock.h"
+#include "device/core/control.h"
 #include "device/core/memfd.h"
-#include "device/core/note.h"
 #include "device/core/tally.h"
-#include "device/objects/srq.h"
 #include "device/shm/answer.h"
 #include "device/shm/channels.h"
 #include "device/shm/region.h"
 #include "device/shm/route.h"
 #include "device/shm/shm.h"
+#include "device/verbs/srq.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -173,7 +173,7 @@ void link_call(struct link *link, bool urgent)
 	if (attention == ATTENTION_AWAKE || (attention == ATTENTION_NAPPING && !urgent))
 		return;
 	if (!load_relaxed(&link->theirs->rung) && !atomic_exchange(&link->theirs->rung, 1) &&
-	    note_send(link->socket.fd, &(struct note){ .kind = NOTE_DOORBELL }, NULL, 0))
+	    control_send(link->socket.fd, &(struct control){ .kind = CONTROL_DOORBELL }, NULL, 0))
 		store_relaxed(&link->theirs->rung, 0);
 }
 

@@ -9,8 +9,8 @@
 #include "device/shm/ring.h"
 #include "device/shm/shm.h"
 #include "device/shm/way.h"
-#include "device/transport/access.h"
-#include "device/transport/rq.h"
+#include "device/verbs/access.h"
+#include "device/verbs/rq.h"
 
 #include <sys/uio.h>
 

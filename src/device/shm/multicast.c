@@ -6,9 +6,9 @@
 #include "device/shm/multicast.h"
 
 #include "base/clock.h"
-#include "device/objects/multicast.h"
 #include "device/shm/rendezvous.h"
 #include "device/shm/shm.h"
+#include "device/verbs/multicast.h"
 
 #include <inttypes.h>
 #include <stdio.h>

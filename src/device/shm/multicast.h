@@ -1,6 +1,6 @@
 /* Multicast among the processes of one host. Callers hold the node's lock. */
 #pragma once
-#include "device/transport/sq.h"
+#include "device/verbs/sq.h"
 
 /* Starts to link this node with all others that take part; any number of calls. 0 or an errno. */
 int shm_multicast_start(void);

@@ -1,8 +1,8 @@
 /* What a request does when it cannot go on: wait, give up as a card would, or report a fault. */
 #include "device/shm/express.h"
 #include "device/shm/step.h"
-#include "device/transport/migration.h"
-#include "device/transport/retry.h"
+#include "device/verbs/migration.h"
+#include "device/verbs/retry.h"
 
 /* A polling peer answers well within this; after it, its thread is called. */
 #define RING_PATIENCE_NS (20 * NS_PER_US)

@@ -8,7 +8,7 @@
 #include "device/shm/addressee.h"
 #include "device/shm/shm.h"
 #include "device/shm/step.h"
-#include "device/transport/migration.h"
+#include "device/verbs/migration.h"
 
 void shm_change_path(struct qp *qp)
 {

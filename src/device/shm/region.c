@@ -1,8 +1,8 @@
 /* Regions that this node offers, and those of its peers that it has mapped. */
 #include "device/shm/region.h"
 
+#include "device/core/control.h"
 #include "device/core/memfd.h"
-#include "device/core/note.h"
 #include "device/shm/guard.h"
 #include "device/shm/shm.h"
 
@@ -66,8 +66,8 @@ void region_release(uint32_t id)
 	if (region->base)
 		munmap(region->base, region->file.file_bytes);
 	for (uint32_t i = 0; region->offered && i < load_relaxed(&watch_list.count); i++)
-		note_send(watch_list.at[i].link->socket.fd,
-			  &(struct note){ .kind = NOTE_REGION_GONE, .id = id }, NULL, 0);
+		control_send(watch_list.at[i].link->socket.fd,
+			     &(struct control){ .kind = CONTROL_REGION_GONE, .id = id }, NULL, 0);
 	region->id = 0;
 }
 
@@ -106,8 +106,8 @@ static void ask_for(struct link *link, uint32_t id)
 	    (!link->mappings && !(link->mappings = calloc(MAX_REGIONS, sizeof(struct mapping)))))
 		return;
 	unmap(&link->mappings[id % MAX_REGIONS]);
-	if (!note_send(link->socket.fd, &(struct note){ .kind = NOTE_REGION_WANTED, .id = id },
-		       NULL, 0))
+	if (!control_send(link->socket.fd,
+			  &(struct control){ .kind = CONTROL_REGION_WANTED, .id = id }, NULL, 0))
 		link->mappings[id % MAX_REGIONS].id = id;
 }
 
@@ -141,30 +141,32 @@ void mappings_free(struct link *link, bool mapped)
 static void offer(struct link *link, uint32_t id)
 {
 	struct region *region = &regions[id % MAX_REGIONS];
-	struct note note = { .kind = NOTE_REGION, .id = id, .value = region->file.file_bytes };
+	struct control note = { .kind = CONTROL_REGION,
+				.id = id,
+				.value = region->file.file_bytes };
 
 	if (id && region->id == id) {
 		region->offered = true;
-		note_send(link->socket.fd, &note, &region->file.fd, 1);
+		control_send(link->socket.fd, &note, &region->file.fd, 1);
 	}
 }
 
-bool region_take_note(struct link *link, const struct note *note, int fd)
+bool region_take_note(struct link *link, const struct control *note, int fd)
 {
 	struct mapping *mapping = link->mappings ? &link->mappings[note->id % MAX_REGIONS] : NULL;
 	bool asked = mapping && mapping->id == note->id;
 
 	switch (note->kind) {
-	case NOTE_REGION_WANTED:
+	case CONTROL_REGION_WANTED:
 		offer(link, note->id);
 		return true;
-	case NOTE_REGION:
+	case CONTROL_REGION:
 		if (asked && !mapping->base) {
 			mapping->bytes = note->value;
 			mapping->base = memfd_map(fd, note->value, NULL);
 		}
 		return true;
-	case NOTE_REGION_GONE:
+	case CONTROL_REGION_GONE:
 		if (asked)
 			unmap(mapping);
 		return true;

@@ -3,10 +3,10 @@
  * plain copy. It asks for the descriptor when it first needs it, and goes another way meanwhile.
  */
 #pragma once
-#include "device/transport/access.h"
+#include "device/verbs/access.h"
 
 struct link;
-struct note;
+struct control;
 
 /* Where some memory lies in a memfd that a peer may map. */
 struct backing {
@@ -33,4 +33,4 @@ char *mapping_of(struct link *link, const struct extent *extent);
 void mappings_free(struct link *link, bool mapped);
 
 /* False if the note is not about regions. */
-bool region_take_note(struct link *link, const struct note *note, int fd);
+bool region_take_note(struct link *link, const struct control *note, int fd);

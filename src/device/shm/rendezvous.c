@@ -6,14 +6,14 @@
 #include "device/shm/rendezvous.h"
 
 #include "base/clock.h"
+#include "device/core/control.h"
 #include "device/core/memfd.h"
-#include "device/core/note.h"
-#include "device/inspect/inspect.h"
-#include "device/objects/device.h"
 #include "device/shm/channels.h"
 #include "device/shm/multicast.h"
 #include "device/shm/region.h"
 #include "device/shm/shm.h"
+#include "device/verbs/device.h"
+#include "device/verbs/hooks.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -55,13 +55,14 @@ static void compare_pids(struct link *link)
 {
 	pid_t pid;
 
-	link->same_pids = note_peer_is_same_user(link->socket.fd, &pid) && pid == link->tables->pid;
+	link->same_pids =
+		control_peer_is_same_user(link->socket.fd, &pid) && pid == link->tables->pid;
 }
 
-static bool take_note(struct link *link, const struct note *note, int fds[NOTE_FDS])
+static bool take_note(struct link *link, const struct control *note, int fds[CONTROL_FDS])
 {
 	if (link->state == LINK_CALLING) {
-		if (note->kind != NOTE_WELCOME || fds[0] < 0 || fds[1] < 0 ||
+		if (note->kind != CONTROL_WELCOME || fds[0] < 0 || fds[1] < 0 ||
 		    (note->value != LARGE_RING_BYTES && note->value != SMALL_RING_BYTES) ||
 		    !link_establish(link, fds[0], fds[1], (uint32_t)note->value, 1))
 			return false;
@@ -69,11 +70,11 @@ static bool take_note(struct link *link, const struct note *note, int fds[NOTE_F
 		return true;
 	}
 	switch (note->kind) {
-	case NOTE_DOORBELL:
+	case CONTROL_DOORBELL:
 		atomic_store(&link->mine->rung, 0);
 		progress_note_demand();
 		return true;
-	case NOTE_CHANNEL:
+	case CONTROL_CHANNEL:
 		fds[0] = channels_borrow(link, note->id, fds[0]);
 		return true;
 	default:
@@ -93,14 +94,14 @@ static void note_rebuff(struct link *link)
 static void serve_link(struct watcher *socket)
 {
 	struct link *link = container_of(socket, struct link, socket);
-	struct note note;
-	int fds[NOTE_FDS], error;
+	struct control note;
+	int fds[CONTROL_FDS], error;
 
 	link_free_spares(link);
-	while (!(error = note_receive(socket->fd, &note, fds, NOTE_FDS, 0))) {
+	while (!(error = control_receive(socket->fd, &note, fds, CONTROL_FDS, 0))) {
 		bool understood = take_note(link, &note, fds);
 
-		note_close_fds(fds, NOTE_FDS);
+		control_close_fds(fds, CONTROL_FDS);
 		if (!understood)
 			break;
 	}
@@ -157,24 +158,25 @@ static bool listener_is_gone(const struct link *link)
 static int call(struct link *link)
 {
 	struct sockaddr_un address;
-	struct note hello = { .kind = NOTE_HELLO,
-			      .peers = count_peers(),
-			      .id = node.number,
-			      .value = node.tables->nonce,
-			      .fabric = device_fabric() };
+	struct control hello = { .kind = CONTROL_HELLO,
+				 .peers = count_peers(),
+				 .id = node.number,
+				 .value = node.tables->nonce,
+				 .fabric = device_fabric() };
 
-	link->socket = (struct watcher){ note_socket(), serve_link };
+	link->socket = (struct watcher){ control_socket(), serve_link };
 	if (link->socket.fd < 0 || connect(link->socket.fd, (struct sockaddr *)&address,
 					   address_of(link->number, &address)))
 		return errno;
-	if (!note_peer_is_same_user(link->socket.fd, &link->listener_pid) || listener_is_gone(link))
+	if (!control_peer_is_same_user(link->socket.fd, &link->listener_pid) ||
+	    listener_is_gone(link))
 		return ECONNREFUSED;
-	for (; link->spare_count < NOTE_FDS; link->spare_count++)
+	for (; link->spare_count < CONTROL_FDS; link->spare_count++)
 		if ((link->spare_fds[link->spare_count] =
 			     fcntl(node.tables_fd, F_DUPFD_CLOEXEC, 0)) < 0)
 			return errno;
 
-	int error = note_send(link->socket.fd, &hello, &node.tables_fd, 1);
+	int error = control_send(link->socket.fd, &hello, &node.tables_fd, 1);
 
 	return error ? error : progress_watch(&link->socket);
 }
@@ -235,9 +237,9 @@ static bool makes_way(struct link *link, uint64_t nonce)
 	return true;
 }
 
-static void welcome(struct caller *caller, const struct note *hello, int tables_fd)
+static void welcome(struct caller *caller, const struct control *hello, int tables_fd)
 {
-	if (hello->kind != NOTE_HELLO || hello->id < FIRST_NODE || hello->id > LAST_NODE ||
+	if (hello->kind != CONTROL_HELLO || hello->id < FIRST_NODE || hello->id > LAST_NODE ||
 	    hello->id == node.number || hello->fabric != device_fabric() || tables_fd < 0)
 		return;
 
@@ -251,14 +253,14 @@ static void welcome(struct caller *caller, const struct note *hello, int tables_
 				      ? LARGE_RING_BYTES
 				      : SMALL_RING_BYTES;
 	int fds[] = { node.tables_fd, memfd_make("adverb-rings", link_memory_bytes(ring_bytes)) };
-	struct note note = { .kind = NOTE_WELCOME, .value = ring_bytes };
+	struct control note = { .kind = CONTROL_WELCOME, .value = ring_bytes };
 
 	if (fds[1] < 0)
 		return;
 	link->socket = (struct watcher){ fcntl(caller->socket.fd, F_DUPFD_CLOEXEC, 0), serve_link };
 	if (link->socket.fd < 0 || progress_watch(&link->socket) ||
 	    !link_establish(link, tables_fd, fds[1], ring_bytes, 0) ||
-	    note_send(link->socket.fd, &note, fds, NOTE_FDS))
+	    control_send(link->socket.fd, &note, fds, CONTROL_FDS))
 		link_close(link);
 	else
 		compare_pids(link);
@@ -275,16 +277,16 @@ static void dismiss(struct caller *caller)
 static void serve_caller(struct watcher *socket)
 {
 	struct caller *caller = container_of(socket, struct caller, socket);
-	struct note hello;
-	int fds[NOTE_FDS], error = fault_serve_caller(socket->fd);
+	struct control hello;
+	int fds[CONTROL_FDS], error = fault_serve_caller(socket->fd);
 
 	if (!error)
-		error = note_receive(socket->fd, &hello, fds, NOTE_FDS, 0);
+		error = control_receive(socket->fd, &hello, fds, CONTROL_FDS, 0);
 	if (error == EAGAIN)
 		return;
 	if (!error) {
 		welcome(caller, &hello, fds[0]);
-		note_close_fds(fds, NOTE_FDS);
+		control_close_fds(fds, CONTROL_FDS);
 	}
 	dismiss(caller);
 }
@@ -302,7 +304,7 @@ static void turn_away(void)
 
 static void serve_listener(struct watcher *socket)
 {
-	int fd = note_accept(socket->fd);
+	int fd = control_accept(socket->fd);
 
 	if (fd < 0) {
 		if (errno == EMFILE || errno == ENFILE)
@@ -357,7 +359,7 @@ static void close_sockets(void)
 
 int shm_start(void)
 {
-	listener = (struct watcher){ note_socket(), serve_listener };
+	listener = (struct watcher){ control_socket(), serve_listener };
 	spare_fd = listener.fd < 0 ? -1 : fcntl(listener.fd, F_DUPFD_CLOEXEC, 0);
 
 	int error = spare_fd < 0 ? errno : take_number();

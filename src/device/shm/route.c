@@ -1,13 +1,13 @@
 /* Finding a connected QP's responder in its process's tables. */
 #include "device/shm/route.h"
 
-#include "device/objects/qp.h"
 #include "device/shm/assist.h"
 #include "device/shm/express.h"
 #include "device/shm/path.h"
 #include "device/shm/rendezvous.h"
 #include "device/shm/shm.h"
-#include "device/transport/responder.h"
+#include "device/verbs/qp.h"
+#include "device/verbs/responder.h"
 
 void shm_attach(struct qp *qp)
 {

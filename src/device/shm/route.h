@@ -1,7 +1,7 @@
 /* What a sending QP knows of its responder, and how far its current request has come. */
 #pragma once
 #include "device/shm/way.h"
-#include "device/transport/rq.h"
+#include "device/verbs/rq.h"
 
 struct link;
 struct qp;

@@ -1,8 +1,8 @@
 /* The steps that a request is made of. Each returns STEP_* or the status to fail it with. */
 #pragma once
-#include "device/objects/qp.h"
 #include "device/shm/link.h"
-#include "device/transport/responder.h"
+#include "device/verbs/qp.h"
+#include "device/verbs/responder.h"
 
 /* The most that one step copies, and so about the longest that a revocation waits. */
 #define STEP_BYTES (2U * 1024 * 1024)

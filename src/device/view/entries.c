@@ -2,8 +2,8 @@
 #include "device/view/entries.h"
 
 #include "base/stats_scan.h"
-#include "device/objects/device.h"
-#include "device/objects/query.h"
+#include "device/verbs/device.h"
+#include "device/verbs/query.h"
 
 #include <errno.h>
 #include <inttypes.h>

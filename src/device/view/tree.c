@@ -1,7 +1,7 @@
 /* Walking the tables of the view. */
 #include "device/view/tree.h"
 
-#include "device/objects/device.h"
+#include "device/verbs/device.h"
 #include "device/view/entries.h"
 #include "device/view/view.h"
 

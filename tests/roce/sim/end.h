@@ -1,8 +1,8 @@
 /* Real queue pairs on simulated hosts. */
 #pragma once
-#include "device/objects/mr.h"
-#include "device/objects/qp.h"
-#include "device/objects/srq.h"
+#include "device/verbs/mr.h"
+#include "device/verbs/qp.h"
+#include "device/verbs/srq.h"
 #include "network.h"
 #include "require.h"
 

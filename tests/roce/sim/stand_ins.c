@@ -1,10 +1,10 @@
 /* What the device needs from a host, without threads, sockets or chance. */
 #include "device/core/progress.h"
-#include "device/objects/device.h"
 #include "device/roce/interfaces.h"
 #include "device/roce/mad.h"
 #include "device/roce/roce.h"
 #include "device/roce/wire.h"
+#include "device/verbs/device.h"
 #include "network.h"
 
 /* The linker puts these in place of the functions that they are named for. */

@@ -5,7 +5,7 @@
 #include "device/cm/exchange.h"
 #include "device/cm/host.h"
 #include "device/cm/host/system.h"
-#include "device/core/note.h"
+#include "device/core/control.h"
 #include "device/core/progress.h"
 
 #include <fcntl.h>
@@ -70,7 +70,7 @@ static struct vigil *add_vigil(struct list *list, int fd, uint32_t node_number)
 
 static void admit(struct watcher *watcher)
 {
-	int fd = note_accept(watcher->fd);
+	int fd = control_accept(watcher->fd);
 
 	if (fd >= 0)
 		add_vigil(&borne, fd, 0);

@@ -6,11 +6,11 @@
  * protocol. So every finished request is compared, for the last time, before a receive is shown.
  */
 #include "device/core/crc32.h"
+#include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/refusal.h"
-#include "device/objects/mr.h"
-#include "device/objects/srq.h"
 #include "device/roce/conn.h"
+#include "device/verbs/mr.h"
+#include "device/verbs/srq.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* The checker's part in each verb: explaining its failure, and keeping the ledger. */
+#include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/refusal.h"
 
 #include <stdarg.h>
 

@@ -1,7 +1,7 @@
 /* Why a key, a range or a receive did not pass. The tables are this process's or a peer's. */
+#include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/refusal.h"
-#include "device/transport/responder.h"
+#include "device/verbs/responder.h"
 
 #include <inttypes.h>
 

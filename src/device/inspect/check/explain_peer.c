@@ -1,8 +1,8 @@
 /* Why nobody takes what a QP sends: the checks of the shm link's routes again, in words. */
+#include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/refusal.h"
 #include "device/roce/conn.h"
-#include "device/transport/responder.h"
+#include "device/verbs/responder.h"
 
 #include <arpa/inet.h>
 

@@ -1,9 +1,9 @@
 /* What a responder can say of a request that it has refused or dropped. */
+#include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/refusal.h"
-#include "device/objects/srq.h"
 #include "device/roce/conn.h"
-#include "device/transport/datagram.h"
+#include "device/verbs/datagram.h"
+#include "device/verbs/srq.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* Why a request has failed, been lost, or stands still. */
 #include "base/clock.h"
+#include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/refusal.h"
 #include "device/roce/conn.h"
-#include "device/transport/retry.h"
+#include "device/verbs/retry.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* Queues that are set up so that they will fail, if not yet. */
 #include "device/inspect/check/check.h"
-#include "device/objects/srq.h"
+#include "device/verbs/srq.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

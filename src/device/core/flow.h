@@ -1,0 +1,12 @@
+/* The two ends of a stream of packets, as this host sees them. */
+#pragma once
+#include "device/core/gid.h"
+
+#define ROCE_PORT 4791
+
+struct flow {
+	union ibv_gid local, remote;
+	uint32_t ifindex; /* the interface, which a link-local address needs */
+	uint8_t traffic_class;
+	uint8_t hop_limit; /* 0 for the system's default */
+};

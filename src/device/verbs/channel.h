@@ -1,0 +1,35 @@
+/* Completion channels. */
+#pragma once
+#include "device/verbs/context.h"
+
+struct channel {
+	struct ibv_comp_channel ibv;
+	uint32_t id; /* never 0, never reused: peers keep the descriptor under it */
+	uint32_t generation;
+	struct list cqs;
+};
+
+static inline struct channel *to_channel(struct ibv_comp_channel *channel)
+{
+	return container_of(channel, struct channel, ibv);
+}
+
+/* Disarms the CQ and counts an event, if such a completion calls for one. Safe from any process. */
+static inline bool notify_fire(struct shared_cq *cq, bool solicited)
+{
+	uint32_t notify = load_relaxed(&cq->notify);
+
+	while (notify & (solicited ? CQ_ARMED : CQ_ARMED_ANY))
+		if (atomic_compare_exchange_weak(&cq->notify, &notify,
+						 (notify & ~CQ_ARMED) + CQ_ONE_EVENT))
+			return true;
+	return false;
+}
+
+struct ibv_comp_channel *channel_create(struct ibv_context *context);
+int channel_destroy(struct ibv_comp_channel *channel);
+int channel_get_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context);
+void channel_ack_events(struct ibv_cq *cq, unsigned int count);
+
+/* Signals any event that a peer counted and died before signalling. Needs the node's lock. */
+void channels_recover(void);

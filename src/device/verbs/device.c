@@ -1,0 +1,273 @@
+/* The software devices and their addresses. */
+#include "device/verbs/device.h"
+
+#include "base/file.h"
+#include "base/settings.h"
+#include "device/core/node.h"
+#include "device/core/profile.h"
+#include "device/core/refusal.h"
+#include "device/roce/interfaces.h"
+#include "device/verbs/hooks.h"
+#include "device/verbs/retry.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LIDS_PER_HOST (INFINIBAND_PORTS << LMC)
+#define FNV_START 0xcbf29ce484222325U
+
+static struct device adv0;
+static uint64_t fabric, host;
+static bool wire_is_forced;
+static char *shown_names; /* NULL for all */
+
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
+{
+	for (const uint8_t *byte = bytes; length--; byte++)
+		hash = (hash ^ *byte) * 0x100000001b3U;
+	return hash ^ hash >> 29;
+}
+
+uint64_t device_hash(const void *bytes, size_t length)
+{
+	return hash_bytes(FNV_START, bytes, length);
+}
+
+/* The same in all processes that can reach each other, and almost surely in no others. */
+static uint64_t host_identity(void)
+{
+	char boot_id[sizeof("01234567-0123-0123-0123-0123456789ab")];
+	struct stat namespace;
+
+	file_read_text("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id));
+
+	uint64_t hash = hash_bytes(fabric, boot_id, strlen(boot_id));
+
+	if (!stat("/proc/thread-self/ns/net", &namespace))
+		hash = hash_bytes(hash, &namespace.st_ino, sizeof(namespace.st_ino));
+	return hash;
+}
+
+static void name_device(struct device *device, const char *prefix, const char *name)
+{
+	struct ibv_device *ibv = &device->ibv;
+
+	ibv->node_type = IBV_NODE_CA;
+	ibv->transport_type = IBV_TRANSPORT_IB;
+	snprintf(ibv->name, sizeof(ibv->name), "%s%s", prefix, name);
+	snprintf(ibv->dev_name, sizeof(ibv->dev_name), DEVICE_NODE_PREFIX "%s%s", prefix, name);
+	snprintf(ibv->dev_path, sizeof(ibv->dev_path), "/sys/class/infiniband_verbs/%s",
+		 ibv->dev_name);
+	snprintf(ibv->ibdev_path, sizeof(ibv->ibdev_path), "/sys/class/infiniband/%s", ibv->name);
+	/* Marked as locally administered. */
+	device->guid = htobe64(UINT64_C(0x02) << 56 | hash_bytes(host, name, strlen(name)) >> 8);
+}
+
+static void read_settings(void)
+{
+	const char *name = setting_value(SETTING_FABRIC), *names = setting_value(SETTING_DEVICES);
+	const char *link = setting_value(SETTING_LINK);
+
+	fabric = device_hash(name, name ? strlen(name) : 0);
+	wire_is_forced = link && !strcmp(link, "wire");
+	if (names && !strncmp(names, "adv", strlen("adv")))
+		shown_names = strdup(names);
+	timeout_scale = setting_number(SETTING_TIMEOUT_SCALE, 1);
+	inspect_configure();
+}
+
+static void make_first_device(void)
+{
+	read_settings();
+	host = host_identity();
+	name_device(&adv0, "adv", "0");
+	adv0.present = adv0.active = true;
+	adv0.mtu = card_mtu(IBV_MTU_4096);
+	adv0.lid = (uint16_t)(LIDS_PER_HOST *
+			      (1 + (host >> 16) % (FIRST_MULTICAST_LID / LIDS_PER_HOST - 1)));
+	for (uint32_t i = 0; i < INFINIBAND_PORTS; i++) {
+		/* A site-local prefix. */
+		adv0.gids[i].global.subnet_prefix =
+			htobe64(UINT64_C(0xfec0) << 48 | (host & 0xffff));
+		adv0.gids[i].global.interface_id =
+			htobe64(device_port_guid(&adv0, PORT_NUMBER + i));
+	}
+}
+
+struct device *devices_first(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, make_first_device);
+	return &adv0;
+}
+
+struct device *device_for_interface(uint32_t ifindex, const char *name)
+{
+	struct device **place = &devices_first()->next;
+
+	for (; *place; place = &(*place)->next)
+		if ((*place)->ifindex == ifindex &&
+		    !strcmp((*place)->ibv.name + strlen(ROCE_NAME_PREFIX), name))
+			return *place;
+	*place = calloc(1, sizeof(**place));
+	if (*place) {
+		name_device(*place, ROCE_NAME_PREFIX, name);
+		(*place)->ifindex = ifindex;
+		(*place)->mtu = IBV_MTU_256;
+	}
+	return *place;
+}
+
+bool device_is_shown(const struct device *device)
+{
+	size_t length = strlen(device->ibv.name);
+
+	for (const char *name = shown_names; name && *name; name += *name == ',') {
+		if (strcspn(name, ",") == length && !strncmp(name, device->ibv.name, length))
+			return device->present;
+		name += strcspn(name, ",");
+	}
+	return !shown_names && device->present && (device_is_roce(device) || !card.first_gid);
+}
+
+uint64_t device_fabric(void)
+{
+	return fabric;
+}
+
+int device_find_gid(const struct device *device, const union ibv_gid *gid)
+{
+	for (uint32_t i = 0; i < MAX_GIDS; i++)
+		if (gid_equal(&device->gids[i], gid))
+			return (int)i;
+	return -1;
+}
+
+int device_check_port(const struct device *device, const char *field, uint32_t port)
+{
+	if (device_has_port(device, port))
+		return 0;
+	return refusal(EINVAL, "%s is %u, and ports count from 1; %s has %u", field, port,
+		       device->ibv.name, device_port_count(device));
+}
+
+static uint32_t first_gid_index(const struct device *device)
+{
+	uint32_t index = 0;
+
+	while (index < MAX_GIDS - 1 && gid_is_zero(&device->gids[index]))
+		index++;
+	return index;
+}
+
+int device_check_path(const struct device *device, const struct ibv_ah_attr *path)
+{
+	if (device_check_port(device, "the address's port_num", path->port_num))
+		return EINVAL;
+	if (!path->is_global && device_is_roce(device))
+		return refusal(EINVAL,
+			       "%s is RoCE, which has no LIDs, so an address needs is_global = 1, "
+			       "grh.dgid and grh.sgid_index",
+			       device->ibv.name);
+	if (path->is_global && path->grh.sgid_index >= device_gid_count(device))
+		return refusal(EINVAL, "grh.sgid_index is %u, and the GID table of %s ends at %u",
+			       path->grh.sgid_index, device->ibv.name,
+			       device_gid_count(device) - 1);
+	if (!device_is_roce(device))
+		return 0;
+
+	const union ibv_gid *source = &device->gids[path->grh.sgid_index];
+
+	if (gid_is_zero(source))
+		return refusal(
+			ENODATA,
+			"grh.sgid_index is %u, where %s has no GID; its first is at index %u",
+			path->grh.sgid_index, device->ibv.name, first_gid_index(device));
+	if (gid_is_zero(&path->grh.dgid))
+		return refusal(EINVAL, "grh.dgid is all zeros; the peer may have read an empty "
+				       "entry of its GID table");
+	if (gid_is_ipv4(source) != gid_is_ipv4(&path->grh.dgid))
+		return refusal(EINVAL,
+			       "one of grh.dgid and the GID at grh.sgid_index %u is IPv4, and the "
+			       "other IPv6",
+			       path->grh.sgid_index);
+	return 0;
+}
+
+static bool is_own_address(const union ibv_gid *gid)
+{
+	if (gid_is_ipv4(gid) && gid->raw[IPV4_IN_GID] == IN_LOOPBACKNET)
+		return true;
+	for (const struct device *device = adv0.next; device; device = device->next)
+		if (device_find_gid(device, gid) >= 0)
+			return true;
+	return false;
+}
+
+bool device_path_is_local(const struct device *device, const struct ibv_ah_attr *path)
+{
+	if (device_is_roce(device))
+		return !wire_is_forced && is_own_address(&path->grh.dgid);
+
+	uint32_t port = device_port_at(device, path->dlid);
+
+	return port &&
+	       (!path->is_global || gid_equal(&path->grh.dgid, device_gid(device, port, 0)));
+}
+
+struct flow device_flow(const struct device *device, const struct ibv_ah_attr *path)
+{
+	return (struct flow){ *device_gid(device, path->port_num, path->grh.sgid_index),
+			      path->grh.dgid, device->ifindex, path->grh.traffic_class,
+			      path->grh.hop_limit };
+}
+
+struct ibv_device **device_list(int *count)
+{
+	size_t room = 1;
+	int shown = 0;
+
+	node_watch_forks();
+	node_lock();
+	devices_first();
+	if (!shown_names || strstr(shown_names, ROCE_NAME_PREFIX))
+		interfaces_refresh();
+	for (struct device *device = &adv0; device; device = device->next)
+		room++;
+
+	struct ibv_device **list = calloc(room, sizeof(struct ibv_device *));
+
+	for (struct device *device = &adv0; list && device; device = device->next)
+		if (device_is_shown(device))
+			list[shown++] = &device->ibv;
+	node_unlock();
+	if (count)
+		*count = shown;
+	return list;
+}
+
+void device_list_free(struct ibv_device **list)
+{
+	free(list);
+}
+
+const char *device_name(struct ibv_device *device)
+{
+	return device->name;
+}
+
+__be64 device_guid(struct ibv_device *device)
+{
+	return to_device(device)->guid;
+}
+
+/* The kernel's index, which a device that the kernel does not know lacks. */
+int device_index(struct ibv_device *device)
+{
+	(void)device;
+	return -1;
+}

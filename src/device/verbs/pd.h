@@ -1,0 +1,31 @@
+/* Protection domains, and XRC domains, which play the same part for XRC. */
+#pragma once
+#include "device/verbs/context.h"
+
+struct pd {
+	struct ibv_pd ibv; /* its handle is the number that the tables know it by */
+	uint32_t users; /* under the node's lock */
+	bool has_received; /* it has had an SRQ, or a receive on an RC QP; likewise */
+};
+
+struct xrcd {
+	struct ibv_xrcd ibv;
+	struct xrc_domain domain;
+	int fd; /* keeps the inode alive, and marks the domain as existing */
+	uint32_t users; /* under the node's lock */
+};
+
+static inline struct pd *to_pd(struct ibv_pd *pd)
+{
+	return container_of(pd, struct pd, ibv);
+}
+
+static inline struct xrcd *to_xrcd(struct ibv_xrcd *xrcd)
+{
+	return container_of(xrcd, struct xrcd, ibv);
+}
+
+struct ibv_pd *pd_alloc(struct ibv_context *context);
+int pd_dealloc(struct ibv_pd *pd);
+struct ibv_xrcd *xrcd_open(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
+int xrcd_close(struct ibv_xrcd *xrcd);
