@@ -6,6 +6,7 @@ WERROR ?= OFF
 ROUNDS ?= 9
 ROWS ?=
 PLOT ?=
+BASELINE ?=
 FUZZ_SECONDS ?= 60
 TARGETS ?=
 NEWER ?=
@@ -98,7 +99,7 @@ abi-baseline: all
 bench: test-build
 	$(call compile,$(BUILD)-test) --target adverb-device-bare
 	bench/run.sh --build "$(BUILD)-test" --rounds $(ROUNDS) $(if $(PLOT),--plot "$(PLOT)") \
-		$(patsubst %,'%',$(ROWS))
+		$(if $(BASELINE),--baseline "$(patsubst ~/%,$(HOME)/%,$(BASELINE))") $(patsubst %,'%',$(ROWS))
 
 lint:
 	@scripts/install-packages.sh build test lint

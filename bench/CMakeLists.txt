@@ -8,6 +8,10 @@ target_include_directories(bench-station PUBLIC . ${IBVERBS_INCLUDE_DIRS})
 add_executable(bench-scale scale.c group.c usage.c)
 adverb_link_device(bench-scale bench-station Threads::Threads)
 
+add_executable(bench-shapes shapes.c group.c)
+target_link_libraries(bench-shapes PRIVATE PkgConfig::IBVERBS Threads::Threads)
+add_executable(bench-refuse refuse.c)
+
 add_executable(bench-engine engine.c engine_raw.c group.c)
 adverb_link_device(bench-engine adverb Threads::Threads)
 

@@ -30,7 +30,7 @@ void *group_shared_memory(size_t length_bytes)
 	return memory;
 }
 
-static void pin(int rank, int size)
+void group_pin(int rank, int size)
 {
 	cpu_set_t allowed, chosen;
 
@@ -65,7 +65,7 @@ void group_run(int size, void (*member)(int rank))
 			/* So the parent's exit, after one member has failed, ends the others. */
 			prctl(PR_SET_PDEATHSIG, SIGKILL);
 			alarm(DEADLINE_S);
-			pin(rank, size);
+			group_pin(rank, size);
 			member(rank);
 			exit(EXIT_SUCCESS);
 		}

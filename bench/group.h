@@ -11,6 +11,9 @@ void *group_shared_memory(size_t length_bytes);
  */
 void group_run(int size, void (*member)(int rank));
 
+/* Pins the calling thread as group_run pins that member. */
+void group_pin(int rank, int size);
+
 /* Returns once every member has called it. */
 void group_barrier(void);
 

@@ -58,8 +58,8 @@ function print_dip(    i, before, after, depth, deepest, where) {
 }
 
 END {
-	TIMED = "%-20s %-5s %8s %9s %6s %11s  %-8s %-7s %s\n"
-	COUNTED = "%-20s %-17s %8s  %-8s %s\n"
+	TIMED = "%-22s %-5s %8s %9s %6s %11s  %-8s %-7s %s\n"
+	COUNTED = "%-22s %-17s %8s  %-8s %s\n"
 	print_rows("timed", sprintf(TIMED, "ROW", "UNIT", "ADVERB", "REFERENCE", "RATIO", "RANGE",
 				    "TARGET", "RESULT", "AGAINST"))
 	print_rows("counted", sprintf(COUNTED, "ROW", "UNIT", "ADVERB", "TARGET", "RESULT"))

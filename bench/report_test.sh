@@ -35,6 +35,13 @@ input() {
 	samples under adverb 4
 	printf 'counted\tat_most\tfds\t<=\t0\n'
 	samples at_most adverb 0
+	# A baseline's figure takes the place of the target.
+	printf 'timed\tolder\tus\t<=\t2.5\n'
+	samples older adverb 3
+	samples older baseline 2
+	printf 'counted\tas_before\tKiB\t<\t1\n'
+	samples as_before adverb 2
+	samples as_before baseline 2
 	# The last is the slowest, but only the second lies below both its neighbours.
 	for size in 4k:10 8k:6 16k:8 32k:2; do
 		printf 'timed\tsize_%s\tGB/s\t>=\tnone\n' "${size%:*}"
@@ -49,6 +56,7 @@ lat us 3.000 2.000 2.000 1.00-3.00 <= 1.5 missed fast
 bw GB/s 9.500 9.500 1.000 1.00-10.00 >= 1.0 met fast
 near us 1.050 1.000 1.050 1.05-1.05 1+- 0.1 met peer
 apart us 0.800 1.000 0.800 0.80-0.80 1+- 0.1 missed peer
+older us 3.000 2.000 1.500 1.50-1.50 <= 1.0 missed baseline
 size_4k GB/s 10.000 2.000 5.000 5.00-5.00 none - peer
 size_8k GB/s 6.000 2.000 3.000 3.00-3.00 none - peer
 size_16k GB/s 8.000 2.000 4.000 4.00-4.00 none - peer
@@ -57,6 +65,7 @@ size_32k GB/s 2.000 2.000 1.000 1.00-1.00 none - peer
 ROW UNIT ADVERB TARGET RESULT
 under KiB 4 < 4 missed
 at_most fds 0 <= 0 met
+as_before KiB 2 <= 2 met
 
 The deepest dip: size_8k has 0.75 of the rate of its slower neighbour.
 EOF

@@ -11,13 +11,14 @@ source "$here/../scripts/pair.sh"
 
 usage() {
 	cat <<EOF
-usage: bench/run.sh [--build DIRECTORY] [--rounds COUNT] [--plot FILE] [ROW...]
+usage: bench/run.sh [OPTION...] [ROW...]
 
-  --build DIRECTORY  a build with -DADVERB_TESTS=ON (default build-test)
-  --rounds COUNT     how often to run each timed row (default 9)
-  --plot FILE        draw the size_* rows there, as SVG
-  BENCH_CPUS=A,B     the two CPUs to use (default: the first two allowed)
-  BENCH_UCX=A:B      ucx_perftest programs to run beside the one on PATH
+  --build DIRECTORY     a build with -DADVERB_TESTS=ON (default build-test)
+  --baseline DIRECTORY  another such build, to take the place of each row's reference
+  --rounds COUNT        how often to run each timed row (default 9)
+  --plot FILE           draw the size_* rows there, as SVG
+  BENCH_CPUS=A,B        the two CPUs to use (default: the first two allowed)
+  BENCH_UCX=A:B         ucx_perftest programs to run beside the one on PATH
 
 A ROW may be a pattern. Rows: ${all_rows[*]}
 EOF
@@ -59,10 +60,10 @@ counted() {
 parse_arguments() {
 	local row matched
 
-	build=build-test rounds=9 plot="" rows=()
+	build=build-test baseline="" rounds=9 plot="" rows=()
 	while (($#)); do
 		case $1 in
-		--build | --rounds | --plot)
+		--build | --baseline | --rounds | --plot)
 			(($# > 1)) || die "$1 needs a value" 2
 			printf -v "${1#--}" %s "$2"
 			shift
@@ -89,6 +90,10 @@ parse_arguments() {
 	[[ -x $build/test-bin/bench-limits ]] ||
 		die "${build@Q} holds no built benchmarks; run: make bench" 2
 	build=$(realpath -- "$build")
+	[[ $baseline ]] || return 0
+	[[ -x $baseline/bin/adverb ]] ||
+		die "the baseline ${baseline@Q} holds no bin/adverb; name another tree's build-test" 2
+	baseline=$(realpath -- "$baseline")
 }
 
 choose_cpus() {
@@ -140,6 +145,11 @@ sample() {
 sample_references() {
 	local name
 
+	if [[ $baseline ]]; then
+		build=$baseline sample "$1" baseline "${own_measure[$1]}"
+		return
+	fi
+	[[ ${reference_measure[$1]} ]] || return 0
 	if [[ ${reference_measure[$1]} != ?(* )ucx\ * ]]; then
 		sample "$1" "${reference_name[$1]}" "${reference_measure[$1]}"
 		return
@@ -155,8 +165,8 @@ sample_references() {
 run_row() {
 	local row=$1 round=$2
 
-	if [[ ${kind[$row]} == counted ]]; then
-		((round > 1)) || sample "$row" adverb "${own_measure[$row]}"
+	if [[ ${kind[$row]} == counted ]] && ((round > 1)); then
+		return
 	elif ((round % 2)); then
 		sample "$row" adverb "${own_measure[$row]}"
 		sample_references "$row"

@@ -24,6 +24,12 @@ $1 == "sample" {
 	samples[$2, $3, ++rounds[$2, $3]] = $4 + 0
 }
 
+# Against another build, the target of every row is to be no worse.
+$1 == "sample" && $3 == "baseline" && relation[$2] != "1+-" {
+	target[$2] = kind[$2] == "timed" ? "1.0" : $4
+	sub(/^<$/, "<=", relation[$2])
+}
+
 # Sorts values[1..count] in place, and returns their median.
 function median(values, count,    i, j, value) {
 	for (i = 2; i <= count; i++) {

@@ -2,9 +2,10 @@
 # The measures on one host. Each prints one number: a median latency one way in microseconds,
 # or a rate over the whole run, in 10^9 bytes or 10^6 messages a second.
 #
-# run.sh sets the variables below and, for `ucx`, `ucx_program`.
+# run.sh sets the variables below and, for `ucx`, `ucx_program`. `build` is the build under
+# measurement, at times the baseline; `tools` holds programs that work with any build.
 : "${build:?}" "${scratch:?}" "${cpus:?}" "${pair_port:?}"
-server_host=() client_host=()
+tools=$build/test-bin server_host=() client_host=()
 
 # The server on one CPU and the client on the other. All these programs take their port by -p.
 # hosts.sh sets the variables that put the client on another host.
@@ -46,6 +47,19 @@ ucx() {
 		awk -F , -v unit="$1" -v count="$4" '$1 == count {
 			print unit == "us" ? $2 : unit == "M/s" ? $8 / 1e6 : $6 * 2^20 / 1e9
 		}' "$scratch/client"
+}
+
+# shape METHOD OPERATION BYTES [VARIANT]
+shape() {
+	pinned "${client_host[@]}" "$build/bin/adverb" run -- "$tools/bench-shapes" "$@" &&
+		cat "$scratch/client"
+}
+
+# refused MEASURE...: a pair or a shape, without cross-memory calls.
+refused() {
+	local server_host=("$tools/bench-refuse") client_host=("$tools/bench-refuse")
+
+	"$@"
 }
 
 # adverb_bandwidth TEST BYTES

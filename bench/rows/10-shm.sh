@@ -3,7 +3,7 @@
 
 timed send_lat us '<=' 1.0 'perftest_latency ib_send_lat 8 500000' \
 	'tag_lat' 'ucx us tag_lat 8 1000000'
-timed send_rate M/s '>=' 1.0 'perftest_bandwidth M/s ib_send_bw 8 10000000' \
+timed send_rate M/s '>=' 1.3 'perftest_bandwidth M/s ib_send_bw 8 10000000' \
 	'tag_bw' 'ucx M/s tag_bw 8 10000000'
 timed send_bw GB/s '>=' 1.5 'perftest_bandwidth GB/s ib_send_bw 1048576 5000' \
 	'tag_bw' 'ucx GB/s tag_bw 1048576 5000'
