@@ -68,6 +68,7 @@ add_subdirectory(man)
 
 if(ADVERB_TESTS)
   enable_testing()
+  include(tests/isolate.cmake)
   pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
   foreach(part examples bench tests fuzz)

@@ -16,7 +16,8 @@ comma = ,
 configure = cmake -S . -B "$(1)" --log-level=WARNING $(2)
 configure_tests = $(call configure,$(1),-G Ninja -DADVERB_TESTS=ON -DADVERB_WERROR=$(WERROR) $(2))
 compile = MAKEFLAGS=--no-print-directory cmake --build "$(1)" --parallel $(JOBS)
-run_tests = cd "$(1)" && ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS)
+run_tests = cd "$(1)" && ctest --output-on-failure --no-tests=error --timeout 300 --parallel $(JOBS) \
+	$(2) && grep -a '^this machine lacks: ' Testing/Temporary/LastTest.log | sort | uniq -c
 
 .PHONY: all demo test test-plain test-asan test-tsan test-build asan-build tsan-build
 .PHONY: lint soak fuzz interop conformance bench install clean
@@ -66,14 +67,14 @@ asan-build tsan-build: %-build:
 	$(call compile,$(BUILD)-$*) $(ONLY)
 
 test-asan: asan-build
-	$(call run_tests,$(BUILD)-asan) -LE no-sanitizer
+	$(call run_tests,$(BUILD)-asan,-LE no-sanitizer)
 
 test-tsan: export TSAN_OPTIONS = halt_on_error=1
 test-tsan: tsan-build
-	$(call run_tests,$(BUILD)-tsan) -LE no-sanitizer -L threads
+	$(call run_tests,$(BUILD)-tsan,-LE no-sanitizer -L threads)
 
 soak: test-build
-	$(call run_tests,$(BUILD)-test) -C soak -L soak
+	$(call run_tests,$(BUILD)-test,-C soak -L soak)
 
 fuzz:
 	@scripts/install-packages.sh build test fuzz

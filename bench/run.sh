@@ -3,10 +3,7 @@
 set -euo pipefail
 export LC_ALL=C
 here=$(dirname "$0")
-# Where it may, the benchmark moves into a network namespace of its own.
-if unshare --net true 2>/dev/null || unshare --net --map-current-user true 2>/dev/null; then
-	source "$here/../tests/shell/hosts.sh"
-fi
+source "$here/../tests/shell/hosts.sh"
 source "$here/../scripts/pair.sh"
 
 usage() {
@@ -107,7 +104,7 @@ choose_cpus() {
 	fi
 	allowed=$(awk '$1 == "Cpus_allowed_list:" { print $2 }' /proc/self/status)
 	mapfile -t cpus < <(for range in ${allowed//,/ }; do seq "${range%-*}" "${range#*-}"; done)
-	((${#cpus[@]} > 1)) || die "the benchmarks need two CPUs, and only CPU $allowed is allowed"
+	((${#cpus[@]} > 1)) || skip_for_lack "a second CPU beside $allowed"
 }
 
 # Fills `ucx_programs`, from the name that the table shows to the program.

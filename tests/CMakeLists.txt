@@ -9,7 +9,7 @@ set(within ${CMAKE_CURRENT_SOURCE_DIR}/shell/within.sh)
 # add_hosted_test(NAME LABELS [CONFIGURATIONS soak] COMMAND ...), for one that uses shell/hosts.sh.
 function(add_hosted_test name labels)
   add_test(NAME ${name} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT 120
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 120
                        ENVIRONMENT "ADVERB_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 
@@ -17,7 +17,7 @@ endfunction()
 function(add_fabric_test name labels)
   add_test(NAME ${name} ${ARGN})
   string(MD5 fabric "${PROJECT_BINARY_DIR} ${name}")
-  set_tests_properties(${name} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77 ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" ENVIRONMENT
       "ADVERB_DEVICES=software;ADVERB_FABRIC=${fabric};ADVERB_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 

@@ -9,10 +9,6 @@ far=()
 on_path() {
 	local mtu=${1%,plain} offload=on
 
-	if [[ ${ADVERB_TEST_HOST:-} != "$$" ]]; then
-		echo "this row needs network namespaces, which this user may not make" >&2
-		return 1
-	fi
 	((${#far[@]})) || make_hosts "$mtu"
 	[[ $1 != *,plain ]] || offload=off
 	ip link set near mtu "$mtu" && "${far[@]}" ip link set far mtu "$mtu" &&

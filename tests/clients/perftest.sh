@@ -9,6 +9,8 @@ options=" $* "
 connection=RC
 [[ ! $options =~ \ -c\ ([A-Z]+) ]] || connection=${BASH_REMATCH[1]}
 [[ $connection != XRC ]] || claim_files /tmp/xrc_domain_{server,client}
+# Latencies come in cycles, because on a busy machine perftest may fail to calibrate its clock.
+[[ $program != *_lat ]] || set -- -C "$@"
 run_pair "$program" -F -p "$pair_port" -n "$iterations" "$@"
 
 expect client "Device\s+: $client_device\$"
@@ -23,10 +25,11 @@ if [[ $options == *" -a "* ]]; then
 fi
 queue_pairs=1
 [[ ! $options =~ \ -q\ ([0-9]+) ]] || queue_pairs=${BASH_REMATCH[1]}
-# The fifth column is the typical latency, or the message rate. On a busy machine perftest may fail
-# to calibrate its clock; it says so, and then prints no figure for that size.
-results=$(awk -v count=$((iterations * queue_pairs)) '
-	/^Correlation coefficient/ { uncalibrated++ }
-	$1 ~ /^[0-9]+$/ && $2 == count { if ($5 ~ /^[0-9.]+$/ && $5 > 0) timed++; else untimed++ }
-	END { print timed + (untimed < uncalibrated ? untimed : uncalibrated) }' client)
-((results == sizes)) || fail "expected $sizes lines of results, found $results"
+# A line comes only after every request of its size has completed well. Its fifth column is the
+# typical latency. A rate would say no more than whether perftest has calibrated its clock.
+awk -v count=$((iterations * queue_pairs)) -v latency="${program##*_}" '
+	$1 ~ /^[0-9]+$/ && $2 == count && (latency != "lat" || $5 > 0) { print $1 }' client >sizes
+(($(sort -u sizes | wc -l) == sizes)) || fail "expected results for $sizes sizes, found: $(xargs <sizes)"
+if grep -iE 'error|fail|couldn.t' server client; then
+	fail "perftest complained"
+fi

@@ -38,6 +38,9 @@ if(ADVERB_SANITIZE)
   return()
 endif()
 
+add_library(keep-channel MODULE keep_channel.c)
+set_target_properties(keep-channel PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 function(add_program_test suite)
   string(JOIN "_" name ${ARGN})
   string(REPLACE "_-" "-" name "${name}")

@@ -56,7 +56,7 @@ static bool host_has(const char *host)
 void need_ipv6(void)
 {
 	if (!host_has(HERE_IPV6))
-		skip();
+		skip_for_lack("IPv6");
 }
 
 void rig_start(int argc, char **argv)

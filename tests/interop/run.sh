@@ -74,6 +74,12 @@ start_in_guest() {
 	await $((PAIR_SECONDS + 30)) test -e "$job.ready"
 }
 
+# rping_lost_its_race STATUS OUTPUT: as it ends, rping closes its event channel under its own
+# thread. If that thread then asks for an event it gets EBADF, as on Linux, and exits with 255.
+rping_lost_its_race() {
+	(($1 == 255)) && grep -q 'rdma_get_cm_event: Bad file descriptor' "$2"
+}
+
 # wait_for_guest server|client
 wait_for_guest() {
 	await $((PAIR_SECONDS + 30)) test -e "$job.status" || return

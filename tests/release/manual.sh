@@ -2,6 +2,7 @@
 # The manual: its tested blocks run as they stand, and all that it links to or names exists.
 source "$(dirname "$0")/../shell/hosts.sh"
 source "$(dirname "$0")/common.sh"
+unshare --map-root-user --net --mount true || skip_for_lack "user namespaces"
 unset ADVERB_FABRIC
 pages=("$root/README.md" "$root"/docs/*.md)
 
@@ -28,10 +29,6 @@ test_the_tested_blocks_run() {
 	for page in "${pages[@]}"; do
 		blocks 'sh tested' "$page" >commands
 		[[ -s commands ]] || continue
-		if grep -q ^unshare commands && ! unshare --map-root-user --net --mount true; then
-			echo "SKIPPED $page: there are no user namespaces"
-			continue
-		fi
 		mkdir "$((++count))"
 		cat <(preamble) commands - <<<wait >script
 		HOME=$PWD/$count timeout 120 env -C "$count" bash ../script </dev/null >log 2>&1 &

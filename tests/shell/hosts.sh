@@ -4,13 +4,16 @@
 # Tests then cannot reach the machine's network, nor meet each other on UDP port 4791.
 set -euo pipefail
 
+# skip_for_lack WHAT: ends the script. isolate.sh makes that a failure where no skip is allowed.
+skip_for_lack() {
+	echo "this machine lacks: $1" >&2
+	exit 77
+}
+
 if [[ ${ADVERB_TEST_HOST:-} != "$$" ]]; then
 	privilege=()
 	((EUID == 0)) || privilege=(--map-current-user --keep-caps)
-	if ! unshare --net "${privilege[@]}" true; then
-		echo "SKIPPED: this user may not make network namespaces"
-		exit 77
-	fi
+	unshare --net "${privilege[@]}" true || skip_for_lack "the right to make network namespaces"
 	ADVERB_TEST_HOST=$$ exec unshare --net "${privilege[@]}" "$0" "$@"
 fi
 PATH=$PATH:/usr/sbin:/sbin
@@ -69,10 +72,4 @@ make_hosts() {
 # Whether a program of this host listens on that port of the connection manager.
 cm_listens() {
 	grep -qE " 00010000 .* @adverb-cm/[a-z]+/$1\$" <(grep -v /node/ /proc/net/unix)
-}
-
-# rping_lost_its_race STATUS OUTPUT: as it ends, rping closes its event channel under its own
-# thread. If that thread then asks for an event it gets EBADF, as on Linux, and exits with 255.
-rping_lost_its_race() {
-	(($1 == 255)) && grep -q 'rdma_get_cm_event: Bad file descriptor' "$2"
 }
