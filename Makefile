@@ -84,6 +84,7 @@ fuzz:
 interop: all
 	@scripts/install-packages.sh test interop
 	ADVERB_BUILD="$(BUILD)" tests/interop/run.sh
+	ADVERB_BUILD="$(BUILD)" tests/interop/nfs.sh
 
 conformance: all
 	@scripts/install-packages.sh test conformance

@@ -27,7 +27,8 @@ program that has the device, however it was loaded.
 
 # EXIT STATUS
 
-0 if done, 1 on failure, and 2 on wrong usage or an invalid setting. *adverb run*
+0 if done, 1 on failure, and 2 on wrong usage or an invalid setting; 3 if a
+server has no such checkpoint. *adverb run*
 gives its program's status; 126 if it cannot run the program, and 127 if it
 cannot find it.
 

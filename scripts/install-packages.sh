@@ -5,7 +5,7 @@ set -euo pipefail
 
 declare -A groups=(
 	[build]="gcc libc6-dev make cmake pkg-config scdoc libibverbs-dev librdmacm-dev libfabric-dev
-		libisal-dev libjansson-dev libncurses-dev libsodium-dev libxxhash-dev"
+		libisal-dev libjansson-dev libncurses-dev libsodium-dev libgcrypt20-dev libxxhash-dev"
 	[test]="ninja-build g++ git libcmocka-dev libopenmpi-dev valgrind
 		ibverbs-utils rdmacm-utils perftest qperf ucx-utils fio libfabric-bin openmpi-bin
 		netpipe-openmpi iproute2 ethtool tshark python3-scapy iperf3 rsync socat
@@ -13,7 +13,7 @@ declare -A groups=(
 	[lint]="clang-format clang-tidy shellcheck"
 	[package]="file dpkg-dev"
 	[portability]="clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
-	[interop]="qemu-system-x86 busybox-static cpio kmod ibverbs-providers"
+	[interop]="qemu-system-x86 busybox-static cpio kmod ibverbs-providers nfs-kernel-server"
 	[conformance]="python3-pyverbs libfabric-bin openmpi-bin netpipe-openmpi"
 	[fuzz]="clang libclang-rt-dev"
 )

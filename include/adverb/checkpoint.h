@@ -23,7 +23,8 @@ struct adv_file;
 #define ADV_STORE_PORT 18791
 
 enum adv_store_flags {
-	ADV_STORE_ENCRYPT = 1 << 0, /* seal the data; needs `key_file` */
+	ADV_STORE_ENCRYPT = 1 << 0, /* fail without a key. With one, encryption is the default */
+	ADV_STORE_NO_ENCRYPT = 1 << 1, /* send data in the clear, if the other side says so too */
 };
 
 struct adv_store_options {
@@ -52,6 +53,8 @@ ADV_API int adv_store_close(struct adv_store *store);
 
 enum adv_checkpoint_flags {
 	ADV_CHECKPOINT_VERIFY = 1 << 0, /* to open: first have the server read and check it all */
+	ADV_CHECKPOINT_ALLOW_EMPTY = 1
+				     << 1, /* to write: complete it even if no rank has any data */
 };
 
 struct adv_checkpoint_options {
@@ -73,6 +76,10 @@ enum adv_checkpoint_state {
 	ADV_CHECKPOINT_COMPLETE = 1 << 0,
 	ADV_CHECKPOINT_IN_MEMORY = 1 << 1, /* the server holds it in RAM: it is not on disk */
 	ADV_CHECKPOINT_DAMAGED = 1 << 2, /* in a list: the last check found damage */
+	ADV_CHECKPOINT_PINNED = 1 << 3, /* in a list: nothing removes or replaces it */
+	/* In a list: it is never the latest, the server keeps others for it, and it may be
+	   replaced. */
+	ADV_CHECKPOINT_BAD = 1 << 4,
 };
 
 struct adv_checkpoint_info {
@@ -85,6 +92,10 @@ struct adv_checkpoint_info {
 	int64_t committed_s; /* since 1970, by the writers' clocks */
 	uint32_t ranks;
 	uint32_t state; /* enum adv_checkpoint_state */
+	uint64_t attempt; /* of its writers */
+	/* Of an unfinished one: the ranks that have not committed, as in "1,4-7,...". Else NULL. */
+	const char *missing;
+	uint32_t ranks_missing;
 };
 
 /*
@@ -92,7 +103,7 @@ struct adv_checkpoint_info {
  * number after the job's highest, or 1. A job's name is 1 to 128 bytes, without '/' or control
  * characters.
  *
- * -EEXIST: that number is complete, and not known to be damaged.
+ * -EEXIST: that number is complete, and neither known to be damaged nor marked bad.
  * -EALREADY: this rank of this attempt is committed. So ask again after a commit without an answer.
  * -EBUSY: another live writer has this rank of this attempt.
  * -ERANGE: the server keeps so few that it would remove this number at once.
@@ -105,6 +116,8 @@ ADV_API ADV_MUST_CHECK int adv_checkpoint_begin(struct adv_store *store, const c
 /*
  * Ends all writing, and returns once the server has synced this rank. It does not wait for other
  * ranks. It fails if any write did. After adv_checkpoint_commit_async(), it waits for that outcome.
+ *
+ * The last rank gets -ENODATA if no rank has a byte of data, and the checkpoint is then dropped.
  */
 ADV_API ADV_MUST_CHECK int adv_checkpoint_commit(struct adv_checkpoint *checkpoint);
 
@@ -118,7 +131,8 @@ ADV_API ADV_MUST_CHECK int adv_checkpoint_wait(struct adv_checkpoint *checkpoint
 /*
  * Opens a complete checkpoint to read any of its ranks; the server keeps it until it is closed.
  * ADV_CHECKPOINT_LATEST gives the highest number that the server finds whole in all ranks.
- * -ENOENT if there is none, -EBADMSG if there are only damaged ones.
+ * -ENOENT if there is none, -EBADMSG if there are only damaged ones. An error that may pass, such
+ * as -EIO, is returned as it is, and no earlier checkpoint is taken.
  */
 ADV_API ADV_MUST_CHECK int adv_checkpoint_open(struct adv_store *store, const char *job,
 					       uint64_t number,
@@ -144,7 +158,16 @@ adv_checkpoint_list(struct adv_store *store, const char *job,
 		    int (*visit)(void *context, const struct adv_checkpoint_info *checkpoint),
 		    void *context);
 
-/* -EBUSY while it is being restored. */
+/* The same for each attempt that has ranks yet to commit, in no order. */
+ADV_API ADV_MUST_CHECK int adv_checkpoint_list_unfinished(
+	struct adv_store *store, const char *job,
+	int (*visit)(void *context, const struct adv_checkpoint_info *checkpoint), void *context);
+
+/* Sets and clears ADV_CHECKPOINT_PINNED and ADV_CHECKPOINT_BAD of a complete checkpoint. */
+ADV_API ADV_MUST_CHECK int adv_checkpoint_mark(struct adv_store *store, const char *job,
+					       uint64_t number, uint32_t set, uint32_t clear);
+
+/* -EBUSY while it is being restored, and -EPERM while it is pinned. */
 ADV_API ADV_MUST_CHECK int adv_checkpoint_remove(struct adv_store *store, const char *job,
 						 uint64_t number);
 

@@ -1,4 +1,5 @@
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(GCRYPT REQUIRED IMPORTED_TARGET libgcrypt)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # The formats and the store know no RDMA, so that tests and fuzz targets can link them alone.
@@ -16,4 +17,4 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS link/*.c client/*.c copy/*.c server/*.c)
 target_sources(adverb PRIVATE ${sources})
-target_link_libraries(adverb PRIVATE adverb-store)
+target_link_libraries(adverb PRIVATE adverb-store PkgConfig::GCRYPT)

@@ -2,7 +2,7 @@
 #pragma once
 
 /* Beside EXIT_SUCCESS (done) and EXIT_FAILURE (failed). */
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, EXIT_NO_CHECKPOINT = 3 };
 
 int run_main(int argc, char **argv);
 int env_main(int argc, char **argv);
@@ -17,4 +17,5 @@ int serve_main(int argc, char **argv);
 int cp_main(int argc, char **argv);
 int ls_main(int argc, char **argv);
 int rm_main(int argc, char **argv);
+int mark_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);

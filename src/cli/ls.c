@@ -16,20 +16,21 @@
 #define TIME_TEXT_BYTES 32
 
 static struct {
-	const char *verify, *json;
+	const char *verify, *json, *all;
 	struct connection connection;
 } given;
 
 static const struct own_option options[] = {
 	{ "verify", NULL, "have the server read and check each checkpoint", &given.verify },
 	{ "json", NULL, "print JSON", &given.json },
+	{ "all", NULL, "list unfinished checkpoints in JSON too", &given.all },
 	CONNECTION_OPTIONS(given.connection),
 };
 
 static const struct usage usage = {
 	.operands = "PLACE",
 	.description = "Lists what `adverb serve` holds.\n\n"
-		       "  HOST[:PORT]:[PATH]       a file, or the files of a directory\n"
+		       "  HOST[:PORT]:[PATH]       a file or pattern, or the files of a directory\n"
 		       "  HOST[:PORT]:@[JOB]       the checkpoints of all jobs, or of one\n"
 		       "  HOST[:PORT]:@JOB/NUMBER  the files of that checkpoint",
 	.options = options,
@@ -109,20 +110,34 @@ static void put_checkpoint(struct lister *lister, const struct adv_checkpoint_in
 {
 	bool in_memory = info->state & ADV_CHECKPOINT_IN_MEMORY;
 	char when[TIME_TEXT_BYTES];
+	bool is_pinned = info->state & ADV_CHECKPOINT_PINNED;
 	json_t *row;
 
 	if (!lister->rows) {
-		put_row(cli_format("%-8s %5u ranks %7" PRIu64 " files %13" PRIu64
-				   " bytes  %s  @%s/%" PRIu64 "%s",
+		char *lack = !info->missing ? NULL
+					    : cli_format(" (attempt %" PRIu64 " lacks rank%s %s)",
+							 info->attempt,
+							 info->ranks_missing == 1 ? "" : "s",
+							 info->missing);
+
+		put_row(cli_format("%-10s %5u ranks %7" PRIu64 " files %13" PRIu64
+				   " bytes  %-19s  @%s/%" PRIu64 "%s%s%s",
 				   state, info->ranks, info->files, info->bytes,
-				   time_text(info->committed_s, when), info->job, info->number,
-				   in_memory ? " (in memory)" : ""));
+				   info->committed_s ? time_text(info->committed_s, when) : "-",
+				   info->job, info->number, lack ?: "",
+				   is_pinned ? " (pinned)" : "", in_memory ? " (in memory)" : ""));
+		free(lack);
 		return;
 	}
-	row = json_pack("{sI sI sI sI sI ss sb}", "number", (json_int_t)info->number, "ranks",
+	row = json_pack("{sI sI sI sI sI ss sb sb}", "number", (json_int_t)info->number, "ranks",
 			(json_int_t)info->ranks, "files", (json_int_t)info->files, "bytes",
 			(json_int_t)info->bytes, "committed_s", (json_int_t)info->committed_s,
-			"state", state, "in_memory", in_memory);
+			"state", state, "in_memory", in_memory, "pinned", is_pinned);
+	if (info->missing)
+		json_object_update_new(row, json_pack("{sI ss si}", "attempt",
+						      (json_int_t)(info->attempt & INT64_MAX),
+						      "missing", info->missing, "ranks_missing",
+						      (int)info->ranks_missing));
 	json_set_text(row, "job", info->job);
 	json_array_append_new(lister->rows, row);
 }
@@ -144,26 +159,51 @@ static int show_checkpoint(void *context, const struct adv_checkpoint_info *info
 		lister->found_damage |= error != 0;
 		state = error ? "damaged" : "verified";
 	}
-	put_checkpoint(lister, info, state);
+	put_checkpoint(lister, info, info->state & ADV_CHECKPOINT_BAD ? "bad" : state);
 	return 0;
 }
 
+static int show_unfinished(void *lister, const struct adv_checkpoint_info *info)
+{
+	put_checkpoint(lister, info, "unfinished");
+	return 0;
+}
+
+static int show_path(void *context, const char *path)
+{
+	struct lister *lister = context;
+
+	return adv_store_list(lister->store, path, show_file, lister);
+}
+
+/* Scripts take the last row of the JSON for the latest, so unfinished ones are there on request. */
+static int list_checkpoints(struct lister *lister, const char *job)
+{
+	int error = adv_checkpoint_list(lister->store, job, show_checkpoint, lister);
+
+	if (error || (given.json && !given.all))
+		return error;
+	return adv_checkpoint_list_unfinished(lister->store, job, show_unfinished, lister);
+}
+
+/* Returns an exit code. */
 static int list(struct lister *lister, const struct place *place)
 {
 	struct adv_checkpoint *checkpoint = NULL;
 	int error;
 
 	if (!place->is_checkpoint)
-		return adv_store_list(lister->store, place->path, show_file, lister);
-	if (place->number == ADV_CHECKPOINT_LATEST)
-		return adv_checkpoint_list(lister->store, *place->job ? place->job : NULL,
-					   show_checkpoint, lister);
+		return remote_glob(lister->store, place, show_path, lister) ? EXIT_SUCCESS
+									    : EXIT_FAILURE;
+	if (place->number == ADV_CHECKPOINT_LATEST && !place->says_latest)
+		return checkpoint_exit_code(
+			list_checkpoints(lister, *place->job ? place->job : NULL));
 	lister->in_checkpoint = true;
 	error = open_checkpoint(lister, place->job, place->number, &checkpoint);
 	for (; !error && lister->rank < adv_checkpoint_query(checkpoint)->ranks; lister->rank++)
 		error = adv_checkpoint_files(checkpoint, lister->rank, show_file, lister);
 	adv_checkpoint_close(checkpoint);
-	return error;
+	return checkpoint_exit_code(error);
 }
 
 int ls_main(int argc, char **argv)
@@ -171,22 +211,22 @@ int ls_main(int argc, char **argv)
 	char **operands = options_parse(&usage, argv);
 	struct place place = places_require(operands);
 	struct lister lister = { 0 };
-	int error;
+	int exit_code;
 
 	(void)argc;
+	if (place.member)
+		cli_fail(EXIT_USAGE, "list the whole checkpoint: HOST:@JOB/NUMBER");
 	if (operands[1])
 		cli_fail(EXIT_USAGE, "name one place to list");
 	if (given.verify && !place.is_checkpoint)
 		cli_fail(EXIT_USAGE, "only checkpoints have checksums to verify: HOST:@[JOB]");
 	lister.store = remote_connect(&given.connection, &place);
 	lister.rows = given.json ? json_array() : NULL;
-	error = list(&lister, &place);
-	if (error) {
-		cli_note("%s", adv_last_error());
+	exit_code = list(&lister, &place);
+	if (exit_code)
 		json_decref(lister.rows);
-	} else if (lister.rows) {
+	else if (lister.rows)
 		json_print(lister.rows);
-	}
-	adv_store_close(lister.store);
-	return error || lister.found_damage ? EXIT_FAILURE : EXIT_SUCCESS;
+	remote_close(lister.store);
+	return exit_code ?: lister.found_damage ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -22,6 +22,7 @@ static const struct command {
 	{ "cp", cp_main, "copy files, trees, pipes and checkpoints to or from a server" },
 	{ "ls", ls_main, "list or verify what a server holds" },
 	{ "rm", rm_main, "remove files or checkpoints from a server" },
+	{ "mark", mark_main, "pin a checkpoint, or mark it bad" },
 	{ "keygen", keygen_main, "make the key that lets other hosts use a server" },
 	{ "fault", fault_main, "break things on purpose in a running process" },
 	{ "doctor", doctor_main, "say what this host offers RDMA, and test the path to another" },

@@ -1,9 +1,12 @@
 /* Reads the operands and options that name a server, and connects to it. */
 #include "cli/remote.h"
 
+#include <adverb/copy.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/scan.h"
 #include "cli/commands.h"
@@ -16,6 +19,14 @@ void require_success(int result)
 		cli_fail(EXIT_FAILURE, "%s", adv_last_error());
 }
 
+int checkpoint_exit_code(int result)
+{
+	if (!result)
+		return EXIT_SUCCESS;
+	cli_note("%s", adv_last_error());
+	return result == -ENOENT ? EXIT_NO_CHECKPOINT : EXIT_FAILURE;
+}
+
 static void parse_checkpoint(const char *operand, struct place *place)
 {
 	const char *rest = place->path + 1;
@@ -24,10 +35,17 @@ static void parse_checkpoint(const char *operand, struct place *place)
 	snprintf(place->job, sizeof(place->job), "%.*s", (int)length, rest);
 	rest += length;
 	rest += strspn(rest, "/");
-	if (*rest && (!length || !scan_number(&rest, 0, INT64_MAX, &place->number) ||
-		      rest[strspn(rest, "/")]))
+	if (!*rest)
+		return;
+	place->says_latest = scan_word(&rest, "latest");
+	if (!length || !(place->says_latest || scan_number(&rest, 0, INT64_MAX, &place->number)) ||
+	    (*rest && *rest != '/'))
 		cli_fail(EXIT_USAGE,
-			 "'%s' names no checkpoint; write HOST:@JOB or HOST:@JOB/NUMBER", operand);
+			 "'%s' names no checkpoint; write HOST:@JOB, HOST:@JOB/NUMBER or "
+			 "HOST:@JOB/latest",
+			 operand);
+	rest += strspn(rest, "/");
+	place->member = *rest ? rest : NULL;
 }
 
 bool place_parse(const char *operand, struct place *place)
@@ -69,19 +87,48 @@ struct place places_require(char **operands)
 	return first;
 }
 
+uint32_t key_flags(const char *key_file, const char *encrypt, const char *no_encrypt)
+{
+	struct stat status;
+
+	if (encrypt && !key_file)
+		cli_fail(EXIT_USAGE, "--encrypt needs --key; make one with `adverb keygen`");
+	if (encrypt && no_encrypt)
+		cli_fail(EXIT_USAGE, "give --encrypt or --no-encrypt, not both");
+	if (key_file && !stat(key_file, &status) && S_ISREG(status.st_mode) &&
+	    status.st_mode & (S_IRGRP | S_IROTH))
+		cli_note("warning: other users can read the key file '%s'; `chmod 600` it",
+			 key_file);
+	return (encrypt ? ADV_STORE_ENCRYPT : 0) | (no_encrypt ? ADV_STORE_NO_ENCRYPT : 0);
+}
+
+bool remote_glob(struct adv_store *store, const struct place *place,
+		 int (*visit)(void *context, const char *path), void *context)
+{
+	int error = adv_store_glob(store, place->path, visit, context);
+
+	if (error)
+		cli_note("%s", adv_last_error());
+	return !error;
+}
+
+void remote_close(struct adv_store *store)
+{
+	adv_store_close(store);
+}
+
 struct adv_store *remote_connect(const struct connection *connection, const struct place *place)
 {
-	uint64_t timeout_s = option_number("timeout", connection->timeout, 1, 86400);
+	uint64_t timeout_ns =
+		option_time("timeout", connection->timeout, ADV_SECOND, ADV_TIMEOUT_MAX);
+	uint32_t flags = key_flags(connection->key, connection->encrypt, connection->no_encrypt);
 	struct adv_store *store = NULL;
 
-	if (connection->encrypt && !connection->key)
-		cli_fail(EXIT_USAGE, "--encrypt needs --key; make one with `adverb keygen`");
 	/* A write beyond `ulimit -f` is then an error like any other. */
 	signal(SIGXFSZ, SIG_IGN);
 	require_success(adv_store_connect(
 		ADV_OPTIONS(adv_store_options, .server = place->server, .key_file = connection->key,
-			    .device = connection->device, .timeout_ns = timeout_s * ADV_SECOND,
-			    .flags = connection->encrypt ? ADV_STORE_ENCRYPT : 0),
+			    .device = connection->device, .timeout_ns = timeout_ns, .flags = flags),
 		&store));
 	return store;
 }

@@ -11,13 +11,16 @@
 #include "cli/remote.h"
 
 static struct {
-	const char *listen, *key, *encrypt, *keep, *memory, *device, *pool, *threads, *clients;
+	const char *listen, *key, *encrypt, *no_encrypt, *keep, *memory, *device, *pool, *threads,
+		*clients;
 } given;
 
 static const struct own_option options[] = {
 	{ "listen", "ADDRESS", "and perhaps :PORT; default 127.0.0.1:18791", &given.listen },
 	{ "key", "FILE", "admit those who have this key; needed beyond loopback", &given.key },
-	{ "encrypt", NULL, "encrypt the data of all clients; needs --key", &given.encrypt },
+	{ "encrypt", NULL, "fail without a key; with one it is the default", &given.encrypt },
+	{ "no-encrypt", NULL, "let clients that ask for it send data in the clear",
+	  &given.no_encrypt },
 	{ "keep", "N", "keep the latest N checkpoints of each job; default: all", &given.keep },
 	{ "memory", "SIZE", "hold checkpoints in that much RAM, and not on disk", &given.memory },
 	{ "device", "NAME", "default: the one that has the address", &given.device },
@@ -77,13 +80,11 @@ int serve_main(int argc, char **argv)
 			    .keep = (uint32_t)option_number("keep", given.keep, 1, UINT32_MAX),
 			    .threads = (uint32_t)option_number("threads", given.threads, 1, 256),
 			    .clients = (uint32_t)option_number("clients", given.clients, 1, 65536),
-			    .flags = given.encrypt ? ADV_STORE_ENCRYPT : 0);
+			    .flags = key_flags(given.key, given.encrypt, given.no_encrypt));
 	const struct adv_server_info *info;
 	int result;
 
 	(void)argc;
-	if (given.encrypt && !given.key)
-		cli_fail(EXIT_USAGE, "--encrypt needs --key; make one with `adverb keygen`");
 	prepare_process();
 	require_success(adv_server_create(chosen, &server));
 	handle_stop_signals(on_signal);

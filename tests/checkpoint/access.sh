@@ -23,6 +23,7 @@ test_a_pasted_key_works_and_a_mistyped_one_is_named() {
 	prints '' "$adverb" keygen key
 	key=$(<key)
 	serve --key key --encrypt
+	umask 077
 	for pasted in "  $key  \r\n\r\n" "\xef\xbb\xbf${key^^}" \
 		"# the cluster\r\n\"${key:0:40}\r\n\t${key:40}\"\xc2\xa0"; do
 		printf '%b' "$pasted" >pasted
@@ -38,6 +39,15 @@ test_a_pasted_key_works_and_a_mistyped_one_is_named() {
 	refuses 1 'has a version' "$adverb" ls --key later "$at"
 	refuses 1 'adverb keygen' "$adverb" ls --key /dev/null "$at"
 	refuses 1 'cannot read the key file' "$adverb" ls --key none "$at"
+}
+
+test_a_key_that_others_can_read_draws_a_warning() {
+	prints '' "$adverb" keygen key
+	chmod g+r key
+	serve --key key
+	mentions server.err "other users can read the key file 'key'"
+	exits 0 "$adverb" ls --key key "$at"
+	mentions err 'chmod 600'
 }
 
 # has_port NAME: sets `port` to that of the socat of that name.
@@ -104,11 +114,13 @@ test_a_restore_follows_no_link_that_an_earlier_one_made() {
 	serve
 	mkdir -p first second/way outside
 	ln -s ../outside first/way
-	touch second/way/planted
-	prints @job/1 "$adverb" cp first "$at@job"
+	echo data | tee first/file >second/way/planted
+	prints @job/1 "$adverb" cp --keep-links first "$at@job"
 	prints @job/1 "$adverb" cp "$at@job" back
 	prints @job/2 "$adverb" cp second "$at@job"
-	refuses 1 'a file or link has that name' "$adverb" cp "$at@job" back
+	refuses 1 "'back/way' is a file or link" "$adverb" cp --merge "$at@job" back
+	prints @job/2 "$adverb" cp --delete "$at@job" back
+	[[ -f back/way/planted && ! -L back/way ]]
 	holds <(ls outside) ''
 }
 

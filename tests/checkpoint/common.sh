@@ -4,6 +4,8 @@ source "$(dirname "$0")/../shell/frame.sh"
 : "${adverb:?}"
 export ADVERB_FABRIC=checkpoint-$$
 on_server=() # a command that enters the server's host
+unset ADVERB_KEY ADVERB_SSH
+export XDG_CONFIG_HOME=/nonexistent
 key=() # the options that a client needs
 
 has_started() {
@@ -11,6 +13,7 @@ has_started() {
 }
 
 # serve [OPTION...]: serves `dir` as process $server. Places on it begin with $at.
+# shellcheck disable=SC2120 # some scripts never give an option
 serve() {
 	rm -f server.out
 	in_background server "${on_server[@]}" "$adverb" serve dir --listen 127.0.0.1:0 "$@"
@@ -23,6 +26,24 @@ serve() {
 stop_server() {
 	kill -TERM "$server"
 	ends_with 0 "$server"
+}
+
+# has_no_leftovers DIRECTORY...: of unfinished copies.
+has_no_leftovers() {
+	[[ -z $(find "$@" -name '.adverb-*' 2>&1) ]]
+}
+
+# has_data DIRECTORY: an unfinished copy there has 512 KiB at least.
+has_data() {
+	[[ $(find "$1" -name '.adverb-*.part' -type f -size +511k 2>/dev/null) ]]
+}
+
+# kill_midway DIRECTORY COMMAND...: a copy, which is slowed and then killed once it has written there.
+kill_midway() {
+	in_background killed "${@:2}" --bwlimit 100kB/s
+	eventually has_data "$1"
+	kill -KILL $!
+	wait $! 2>/dev/null || true
 }
 
 # noise BYTES

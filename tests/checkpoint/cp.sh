@@ -101,8 +101,8 @@ test_ranks_are_saved_listed_verified_restored_and_removed() {
 	refuses 2 'give a number, or -r' "$adverb" rm "$at@job"
 	prints '' "$adverb" rm -r "$at@job" "$at@other/1"
 	prints '' "$adverb" ls "$at@"
-	refuses 1 'no checkpoint' "$adverb" rm -r "$at@job"
-	refuses 1 'no complete checkpoint' "$adverb" cp "$at@job" back
+	refuses 3 'no checkpoint' "$adverb" rm -r "$at@job"
+	refuses 3 'no complete checkpoint' "$adverb" cp "$at@job" back
 }
 
 test_files_and_trees_are_removed() {
@@ -172,7 +172,9 @@ test_a_dead_server_is_named() {
 test_a_stopped_server_is_given_up() {
 	serve
 	interrupt STOP --timeout 1
-	grep -qE 'time-out|timed out' client.err || fail "$(<client.err)"
+	mentions client.err 'its host answers, so it is stopped'
+	kill -CONT "$server"
+	eventually grep -q 'no answer within .* time-out.* stopped' server.err
 }
 
 test_sigterm_lets_a_copy_end() {
@@ -186,7 +188,7 @@ test_the_server_shows_in_top() {
 	serve --memory 4M
 	exits 0 "$adverb" top --json --interval 0.1 --pid "$server"
 	mentions out chunks
-	exits 0 "$adverb" cp - "$at@job"
+	exits 0 "$adverb" cp --allow-empty - "$at@job"
 	mentions err 'not on disk'
 	stop_server
 }

@@ -1,6 +1,7 @@
 /* The order of writes, syncs and renames, and what is left when each of them fails. */
 #include <arpa/inet.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "checkpoint/store/files.h"
@@ -10,6 +11,7 @@
 #define ORDER(...) spy_expect_order((const char *const[]){ __VA_ARGS__, NULL })
 #define SOURCES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define FILE_BYTES (9 * BLOCK + 7)
+#define STAGED "dir/.adverb/staging/2.0000000000000001.job"
 
 static void a_checkpoint_is_synced_before_it_shows_and_before_keep_removes(void **state)
 {
@@ -206,6 +208,170 @@ static void a_source_that_changes_is_not_copied(void **state)
 	OK(adv_store_close(one_chunk));
 }
 
+/* Each of the eight threads is at its first file, so the last two have only been listed. */
+static void grow_one_and_remove_another(void)
+{
+	assert_int_equal(system("for file in run/a*; do echo more >>$file; done; rm run/vanishes"),
+			 0);
+}
+
+static void a_file_that_grows_or_vanishes_fails_alone(void **state)
+{
+	const struct adv_copy_options *recursive =
+		ADV_OPTIONS(adv_copy_options, .flags = ADV_COPY_RECURSIVE);
+	struct adv_store *one_chunk = new_store(.pool_bytes = BLOCK);
+
+	(void)state;
+	assert_int_equal(system("mkdir run && cd run && head -c 600000 /dev/urandom | tee a1 a2 a3 "
+				"a4 a5 a6 a7 a8 vanishes >z"),
+			 0);
+	spy_trap("write *.part", 1, 0, grow_one_and_remove_another);
+	assert_true(adv_copy_to_store(one_chunk, SOURCES("run"), "new", recursive) < 0);
+	assert_non_null(strstr(adv_last_error(), "failed, and the rest was copied"));
+	assert_int_equal(system("cmp run/z dir/new/z && ! test -e dir/new/vanishes"), 0);
+	OK(adv_copy_to_store(one_chunk, SOURCES("run"), "new", recursive));
+	assert_int_equal(system("diff -r run dir/new"), 0);
+	OK(adv_store_close(one_chunk));
+}
+
+static uint8_t *mapped;
+
+static void write_through_the_mapping(void)
+{
+	mapped[0]++;
+}
+
+static void map_write_and_leave(void)
+{
+	int fd = open("file", O_RDWR | O_CLOEXEC);
+
+	mapped = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	write_through_the_mapping();
+	munmap(mapped, BLOCK);
+	close(fd);
+}
+
+static void a_source_that_is_written_through_a_mapping_is_not_copied(void **state)
+{
+	struct adv_store *one_chunk = new_store(.pool_bytes = BLOCK);
+	int fd;
+
+	(void)state;
+	put_noise("file", 1);
+	spy_trap("write *.part", 1, 0, map_write_and_leave);
+	FAILS(-ESTALE, "changed while",
+	      adv_copy_to_store(one_chunk, SOURCES("file"), "copy", NULL));
+
+	/* The page is dirty before the copy starts, and the mapping outlives its descriptor. */
+	assert_int_equal(link("file", "dir/file"), 0);
+	fd = open("file", O_RDWR | O_CLOEXEC);
+	mapped = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	write_through_the_mapping();
+	spy_trap("write *.part", 1, 0, write_through_the_mapping);
+	FAILS(-ESTALE, "changed while", adv_copy_to_store(one_chunk, SOURCES("file"), "up", NULL));
+	spy_trap("write *.part", 1, 0, write_through_the_mapping);
+	FAILS(-ESTALE, "changed while",
+	      adv_copy_from_store(one_chunk, SOURCES("file"), "down", NULL));
+	assert_true(access("dir/up", F_OK) && access("down", F_OK));
+
+	/* A writer that is still is no hindrance. */
+	OK(adv_copy_to_store(one_chunk, SOURCES("file"), "up", NULL));
+	munmap(mapped, BLOCK);
+	OK(adv_store_close(one_chunk));
+}
+
+static void an_error_that_may_pass_is_not_taken_for_damage(void **state)
+{
+	static const char *const reads[] = { "read */0/state", "read */0.manifest" };
+	struct adv_checkpoint *checkpoint;
+
+	(void)state;
+	save(1);
+	save(2);
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(reads); i++) {
+		int error = i % 2 ? EIO : ESTALE;
+
+		spy_trap(reads[i / 2], 1, error, NULL);
+		FAILS(-error, strerror(error),
+		      adv_checkpoint_open(rig.store, JOB, ADV_CHECKPOINT_LATEST, NULL,
+					  &checkpoint));
+		expect_numbers("1 2 ");
+	}
+	commit_part(write_part(rig.store, (struct part){ 3, 1, 0, 2 }));
+	spy_trap("read */0.manifest", 1, EIO, NULL);
+	serve();
+	assert_true(spy_has_sprung());
+	assert_int_equal(commit_part(write_part(rig.store, (struct part){ 3, 1, 1, 2 })),
+			 ADV_CHECKPOINT_COMPLETE);
+}
+
+static const char *robbed;
+
+static void rob(void)
+{
+	assert_int_equal(tree_remove(AT_FDCWD, robbed, NULL), 0);
+}
+
+/* As a second server would, where locks are missing. */
+static void a_rank_that_has_lost_files_is_not_committed(void **state)
+{
+	static const char *const losses[] = { STAGED "/1", STAGED "/1/state", STAGED "/0/state",
+					      STAGED "/0.manifest" };
+
+	(void)state;
+	serve(.keep = 1);
+	save(1);
+	for (size_t i = 0; i < ARRAY_SIZE(losses); i++) {
+		if (access(STAGED "/0.manifest", F_OK))
+			commit_part(write_part(rig.store, (struct part){ 2, 1, 0, 2 }));
+		robbed = losses[i];
+		spy_trap("write */1.part", 1, 0, rob);
+		FAILS(-EBADMSG, "not as it was written", try_to_save((struct part){ 2, 1, 1, 2 }));
+		expect_numbers("1 ");
+	}
+}
+
+#define DESCRIBE "(cd out && find . -printf '%p %M %l\\n' -type f -exec cksum {} + | sort)"
+
+static void a_restore_that_fails_at_any_call_leaves_the_destination_as_it_was(void **state)
+{
+	static const char *const calls[] = { "rename*", "write *.part", "fsync *.part" };
+	struct adv_checkpoint *checkpoint;
+
+	(void)state;
+	assert_int_equal(
+		system("mkdir -p new/a/b new/was-file && echo 1 >new/a/b/f && echo 2 >new/same && "
+		       "echo 3 >new/was-directory && echo 4 >new/added && ln -s same new/link"),
+		0);
+	OK(begin_part(rig.store, (struct part){ 1, 1, 0, 1 }, &checkpoint));
+	OK(adv_copy_to_checkpoint(checkpoint, SOURCES("new"), NULL));
+	commit_part(checkpoint);
+	checkpoint = open_number(1);
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		int nth = 0, result;
+
+		assert_int_equal(system("rm -rf out && mkdir -p out/a/b out/was-directory/d && cp "
+					"-p new/same out && "
+					"echo old | tee out/a/b/f out/a/stray "
+					"out/was-directory/d/f out/link >out/was-file && "
+					"chmod 500 out/a/b && " DESCRIBE " >before"),
+				 0);
+		do {
+			assert_int_equal(system(DESCRIBE " | cmp - before"), 0);
+			spy_trap(calls[i], ++nth, EIO, NULL);
+			result = adv_copy_from_checkpoint(
+				checkpoint, 0, "out",
+				ADV_OPTIONS(adv_copy_options, .flags = ADV_COPY_DELETE));
+		} while (result && spy_has_sprung());
+		OK(result);
+		assert_true(nth > 3);
+		assert_int_equal(system("diff -r --no-dereference new out"), 0);
+	}
+	spy_reset();
+	adv_checkpoint_close(checkpoint);
+}
+
 static sem_t gave_up;
 
 /* Cuts this process's connection to its server, and holds the server until the client knows. */
@@ -256,6 +422,11 @@ int main(void)
 		RIGGED(a_failed_copy_leaves_the_version_before_it),
 		RIGGED(a_copy_resumes_from_the_first_block_that_differs),
 		RIGGED(a_source_that_changes_is_not_copied),
+		RIGGED(a_file_that_grows_or_vanishes_fails_alone),
+		RIGGED(a_source_that_is_written_through_a_mapping_is_not_copied),
+		RIGGED(an_error_that_may_pass_is_not_taken_for_damage),
+		RIGGED(a_rank_that_has_lost_files_is_not_committed),
+		RIGGED(a_restore_that_fails_at_any_call_leaves_the_destination_as_it_was),
 		RIGGED(after_a_lost_reply_the_rank_learns_that_it_is_committed),
 	};
 

@@ -13,7 +13,10 @@ static struct adv_checkpoint *begin(struct adv_store *store, uint64_t number)
 {
 	struct adv_checkpoint *checkpoint = NULL;
 
-	OK(adv_checkpoint_begin(store, JOB, number, NULL, &checkpoint));
+	OK(adv_checkpoint_begin(
+		store, JOB, number,
+		ADV_OPTIONS(adv_checkpoint_options, .flags = ADV_CHECKPOINT_ALLOW_EMPTY),
+		&checkpoint));
 	return checkpoint;
 }
 

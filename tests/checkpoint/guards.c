@@ -106,23 +106,30 @@ static int save_secret(struct adv_store *store, uint64_t number)
 	return error;
 }
 
-static void encryption_hides_data_and_names_both_ways(void **state)
+static void data_and_names_are_hidden_unless_both_ends_decline(void **state)
 {
 	(void)state;
 	OK(adv_key_generate("key"));
-	serve(.key_file = "key");
-	for (uint64_t flags = 0; flags <= ADV_STORE_ENCRYPT; flags++) {
-		struct adv_store *store = new_store(.key_file = "key", .flags = flags);
+	for (uint32_t declines = 0; declines < 4; declines++) {
 		struct adv_checkpoint *checkpoint;
+		struct adv_store *store;
+
+		serve(.key_file = "key", .flags = declines & 1 ? ADV_STORE_NO_ENCRYPT : 0);
+		store = new_store(.key_file = "key",
+				  .flags = declines & 2 ? ADV_STORE_NO_ENCRYPT : 0);
 
 		secrets_seen = 0;
-		OK(save_secret(store, flags));
-		OK(adv_checkpoint_open(store, JOB, flags, NULL, &checkpoint));
+		OK(save_secret(store, declines));
+		OK(adv_checkpoint_open(store, JOB, declines, NULL, &checkpoint));
 		expect_file(checkpoint, 0, SECRET, SECRET, sizeof(SECRET));
 		adv_checkpoint_close(checkpoint);
+		/* All that the server may read. */
+		assert_int_equal(memmem(last_offer.address, last_offer.bytes, SECRET,
+					strlen(SECRET)) != NULL,
+				 declines == 3);
 		OK(adv_store_close(store));
 		/* The file and the manifest, there and back. */
-		assert_int_equal(secrets_seen, flags ? 0 : 4);
+		assert_int_equal(secrets_seen, declines == 3 ? 4 : 0);
 	}
 }
 
@@ -130,7 +137,7 @@ static void data_that_changes_on_the_way_is_refused(void **state)
 {
 	(void)state;
 	OK(adv_key_generate("key"));
-	for (uint32_t flags = 0; flags <= ADV_STORE_ENCRYPT; flags++) {
+	for (uint32_t flags = 0; flags <= ADV_STORE_NO_ENCRYPT; flags += ADV_STORE_NO_ENCRYPT) {
 		struct adv_checkpoint *checkpoint;
 		struct adv_file *file;
 		char byte;
@@ -156,7 +163,7 @@ static void a_changed_request_ends_its_connection_and_no_other(void **state)
 	(void)state;
 	save(1);
 	harm = HARM_MESSAGE;
-	FAILS(-ECONNRESET, "lost the server", adv_checkpoint_remove(store, JOB, 1));
+	FAILS(-ECONNRESET, "a request was malformed", adv_checkpoint_remove(store, JOB, 1));
 	OK(adv_store_close(store));
 	expect_numbers("1 ");
 }
@@ -165,7 +172,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIGGED(only_the_clients_chunks_and_large_writes_are_open_to_the_peer),
-		RIGGED(encryption_hides_data_and_names_both_ways),
+		RIGGED(data_and_names_are_hidden_unless_both_ends_decline),
 		RIGGED(data_that_changes_on_the_way_is_refused),
 		RIGGED(a_changed_request_ends_its_connection_and_no_other),
 	};

@@ -86,7 +86,7 @@ checkpoint_round() {
 
 # The server may still be syncing what a killed client sent.
 is_let_go() {
-	[[ ! -e $1 ]] || { flock -n 9; } 2>/dev/null 9<"$1"
+	[[ ! -e $1 ]] || ! grep -qE "OFDLCK .*:$(stat -c %i "$1") " /proc/locks
 }
 
 # copy_round up|down

@@ -133,7 +133,7 @@ static void damage_after_the_opening_fails_the_read(void **state)
 	assert_int_equal(adv_file_read(file, &byte, 1, 0), 1);
 	FAILS(-EBADMSG, "from byte 524288", adv_file_read(file, &byte, 1, BLOCK));
 	FAILS(-EBADMSG, "damaged", adv_copy_from_checkpoint(checkpoint, 0, "restored", NULL));
-	assert_int_equal(count_entries("restored"), 0);
+	assert_int_equal(access("restored", F_OK), -1);
 	adv_checkpoint_close(checkpoint);
 }
 

@@ -57,7 +57,8 @@ void rig_serve(struct adv_server_options *options)
 	options->listen = "127.0.0.1:0";
 	OK(adv_server_create(options, &rig.server));
 	assert_int_equal(pthread_create(&rig.thread, NULL, run_server, rig.server), 0);
-	rig.store = new_store(.key_file = options->key_file);
+	rig.store = new_store(.key_file = options->key_file,
+			      .flags = options->flags & ADV_STORE_NO_ENCRYPT);
 }
 
 int rig_enter(void **state)

@@ -8,8 +8,9 @@ samples=$root/tests/checkpoint/samples/1
 serve_sample() {
 	mkdir dir
 	tar -xzmf "$samples/directory.tar.gz" -C dir --no-same-owner
-	serve --key "$samples/key"
-	key=(--key "$samples/key")
+	install -m 600 "$samples/key" key
+	key=(--key key)
+	serve "${key[@]}"
 }
 
 # What the sample's files hold.
@@ -45,20 +46,16 @@ test_an_unfinished_copy_resumes() {
 	cmp source dir/copy
 }
 
-has_no_unfinished_copy() {
-	[[ -z $(find dir -name '.adverb-*') ]]
-}
-
 test_an_unfinished_copy_is_removed_on_request_or_when_it_is_old() {
 	serve_sample
 	prints '' "$adverb" rm "${key[@]}" "${at}copy"
-	has_no_unfinished_copy
+	has_no_leftovers dir
 	stop_server
 
 	tar -xzmf "$samples/directory.tar.gz" -C dir --no-same-owner
 	touch -d '2 days ago' dir/.adverb-* dir/.adverb/resume/.adverb-*
 	serve
-	eventually has_no_unfinished_copy
+	eventually has_no_leftovers dir
 }
 
 run_tests

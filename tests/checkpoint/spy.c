@@ -76,6 +76,14 @@ __attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *data, 
 	return passes(line) ? syscall(SYS_pwrite64, fd, data, bytes, offset) : -1;
 }
 
+__attribute__((visibility("default"))) ssize_t pread(int fd, void *data, size_t bytes, off_t offset)
+{
+	char line[LINE_BYTES] = "read";
+
+	add_path(line, fd, "");
+	return passes(line) ? syscall(SYS_pread64, fd, data, bytes, offset) : -1;
+}
+
 /* Nothing here outlives a crash, so the disk is spared. */
 __attribute__((visibility("default"))) int fsync(int fd)
 {

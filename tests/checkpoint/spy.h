@@ -1,6 +1,6 @@
 /*
- * Stands in front of pwrite(), fsync() and renameat(), for the whole process. Each call is a line
- * of the log, such as "fsync /tmp/x/dir" or "rename /tmp/x/a /tmp/x/b".
+ * Stands in front of pread(), pwrite(), fsync() and renameat(), for the whole process. Each call is
+ * a line of the log, such as "fsync /tmp/x/dir" or "rename /tmp/x/a /tmp/x/b".
  */
 #pragma once
 #include <stdbool.h>

@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 #include "checkpoint/client/store.h"
+#include "checkpoint/link/tcp.h"
 
 #define POLL_MS 250
+#define QUERY_NS (2 * NS_PER_S) /* for the answer of a server that is asked about its silence */
 
 static void record(struct outcome *outcome, int error, const char *text)
 {
@@ -26,7 +28,7 @@ static void finish(struct adv_store *store, struct slot *slot, int error, const 
 	record(slot->outcome, error, text);
 	slot->outcome->pending--;
 	store->link.pending--;
-	adv_buffer_release(slot->chunk);
+	store_release_chunk(store, slot->chunk);
 	*slot = (struct slot){ 0 };
 }
 
@@ -49,11 +51,76 @@ static void break_off(struct adv_store *store, int error, const char *why)
 	pthread_cond_broadcast(&store->news);
 }
 
+/* Tells the server why. */
+static void give_up(struct adv_store *store, int error, const char *why)
+{
+	char text[sizeof(((struct status *)NULL)->text)];
+
+	snprintf(text, sizeof(text), "it gave this server up: %s", why);
+	if (!store->link.error)
+		tcp_send_status(store->socket, STATUS_FAREWELL, text);
+	break_off(store, error, why);
+}
+
+static void read_status(struct adv_store *store)
+{
+	struct status status = tcp_receive_status(store->socket);
+
+	if (status.kind >= STATUS_FAREWELL)
+		break_off(store, -ECONNRESET, status.text);
+	else if (status.kind == STATUS_WORKING && store->queried_ns)
+		give_up(store, -ETIMEDOUT,
+			"no answer within the time-out; its disk hangs, or is too busy");
+	else if (status.kind == STATUS_WAITING)
+		store->server_waits = true;
+}
+
+/* A QP's failure may only follow from the server's end, and then that is the cause. */
+static void lose_rdma(struct adv_store *store, const char *why)
+{
+	char text[ERROR_TEXT_BYTES];
+
+	snprintf(text, sizeof(text), "%s", why);
+	read_status(store);
+	give_up(store, -ECONNRESET, text);
+}
+
 void store_on_error(void *context, struct adv_qp *qp, int error, const char *text)
 {
 	(void)qp;
 	(void)error;
-	break_off(context, -ECONNRESET, text);
+	lose_rdma(context, text);
+}
+
+static void note_life(struct adv_store *store)
+{
+	store->heard_ns = clock_now_ns();
+	store->queried_ns = 0;
+	store->server_waits = false;
+}
+
+/* When the time-out has passed, TCP finds the cause, or that a pause has just ended. */
+static void check_silence(struct adv_store *store)
+{
+	uint64_t now_ns = clock_now_ns();
+
+	if (!store->link.pending || now_ns - store->heard_ns <= store->timeout_ns)
+		return;
+	if (!store->queried_ns) {
+		store->queried_ns = now_ns;
+		tcp_send_status(store->socket, STATUS_QUERY, "");
+	} else if (store->server_waits) {
+		if (now_ns - store->queried_ns > store->timeout_ns)
+			give_up(store, -ETIMEDOUT,
+				"it answers by TCP, but nothing came by RDMA for twice the "
+				"time-out");
+	} else if (now_ns - store->queried_ns > min_u64(QUERY_NS, store->timeout_ns)) {
+		give_up(store, -ETIMEDOUT,
+			tcp_is_acknowledged(store->socket) ? "no answer within the time-out; its "
+							     "host answers, so it is stopped"
+							   : "no answer within the time-out; its "
+							     "host is down, or the network is cut");
+	}
 }
 
 void store_on_reply(void *context, const struct adv_message *message)
@@ -66,13 +133,14 @@ void store_on_reply(void *context, const struct adv_message *message)
 	if (!cipher_open_message(&store->cipher, message->data, &size) ||
 	    !reply_decode(message->data, size, &reply) || !store->slots[reply.slot].outcome ||
 	    reply.payload.length > store->slots[reply.slot].room) {
-		break_off(store, -EPROTO, "a reply was malformed, or was not the server's");
+		give_up(store, -EPROTO, "a reply was malformed, or was not the server's");
 		return;
 	}
 	slot = &store->slots[reply.slot];
 	if (slot->reply)
 		*slot->reply = reply;
-	store->heard_ns = clock_now_ns();
+	slot->outcome->flags |= reply.flags;
+	note_life(store);
 	finish(store, slot, -(int)reply.error, reply.text);
 }
 
@@ -87,17 +155,14 @@ static void poll_engine(struct adv_store *store)
 	pthread_mutex_lock(&store->lock);
 	handled = adv_engine_poll(store->fabric.engine);
 	if (handled < 0)
-		break_off(store, -ECONNRESET, adv_last_error());
+		lose_rdma(store, adv_last_error());
 	else if (!handled && watched[1].revents)
-		break_off(store, -ECONNRESET, "it ended, or closed the connection");
-	else if (!handled && store->link.pending &&
-		 clock_now_ns() - store->heard_ns > store->timeout_ns)
-		break_off(store, -ETIMEDOUT,
-			  "no answer within the time-out; it is stopped, or its disk hangs");
+		read_status(store);
+	else if (!handled)
+		check_silence(store);
 }
 
-/* Returns when something may have changed. */
-static void await_news(struct adv_store *store)
+void store_await_news(struct adv_store *store)
 {
 	if (store->has_poller) {
 		pthread_cond_wait(&store->news, &store->lock);
@@ -128,34 +193,37 @@ static int post(struct adv_store *store, struct request *request)
 	error = fabric_send(store->lanes[0], &store->cipher, message, size);
 	if (!error || error == -EAGAIN)
 		return error;
-	break_off(store, -ECONNRESET, adv_last_error());
+	lose_rdma(store, adv_last_error());
 	return report(&store->link);
 }
 
-void store_send(struct adv_store *store, struct request *request, struct adv_buffer *chunk,
+void store_send(struct adv_store *store, struct request *request, struct chunk *chunk,
 		struct outcome *outcome, struct reply *reply)
 {
 	struct slot slot = { outcome, reply, op_sends_payload(request->op) ? chunk : NULL,
 			     op_fetches_payload(request->op) ? request->payload.length : 0 };
-	int error;
+	int error = 0;
 
 	if (chunk) {
-		request->address = (uintptr_t)chunk->data;
-		request->rkey = chunk->rkey;
+		request->address = (uintptr_t)chunk->wire->data;
+		request->rkey = chunk->wire->rkey;
 	}
 	if (slot.chunk && store->encrypts)
-		cipher_seal_payload(&store->cipher, chunk->data, chunk->data, &request->payload);
+		error = cipher_seal_payload(&store->cipher, chunk->wire->data, chunk->data,
+					    &request->payload);
 
 	pthread_mutex_lock(&store->lock);
-	while ((error = post(store, request)) == -EAGAIN)
-		await_news(store);
+	while (!error && (error = post(store, request)) == -EAGAIN) {
+		store_await_news(store);
+		error = 0;
+	}
 	if (error) {
 		record(outcome, error, adv_last_error());
 	} else {
 		store->slots[request->slot] = slot;
 		outcome->pending++;
 		if (!store->link.pending++)
-			store->heard_ns = clock_now_ns();
+			note_life(store);
 	}
 	pthread_mutex_unlock(&store->lock);
 	if (error)
@@ -172,11 +240,20 @@ int store_check(struct adv_store *store, struct outcome *outcome)
 	return error;
 }
 
+int store_check_link(struct adv_store *store)
+{
+	pthread_mutex_lock(&store->lock);
+	if (!store->link.pending && !store->link.error)
+		read_status(store);
+	pthread_mutex_unlock(&store->lock);
+	return store_check(store, &store->link);
+}
+
 void store_settle(struct adv_store *store, struct outcome *outcome)
 {
 	pthread_mutex_lock(&store->lock);
 	while (outcome->pending)
-		await_news(store);
+		store_await_news(store);
 	pthread_mutex_unlock(&store->lock);
 }
 
@@ -196,7 +273,7 @@ int store_spoil(struct adv_store *store, struct outcome *outcome, int error)
 	return error;
 }
 
-int store_call(struct adv_store *store, struct request *request, struct adv_buffer *chunk,
+int store_call(struct adv_store *store, struct request *request, struct chunk *chunk,
 	       struct reply *reply)
 {
 	struct outcome outcome = { 0 };
@@ -205,60 +282,12 @@ int store_call(struct adv_store *store, struct request *request, struct adv_buff
 	return store_wait(store, &outcome);
 }
 
-int store_unseal(struct adv_store *store, struct adv_buffer *chunk, const struct reply *reply)
+int store_unseal(struct adv_store *store, struct chunk *chunk, const struct reply *reply)
 {
 	if (!store->encrypts || !reply->payload.length ||
-	    cipher_open_payload(&store->cipher, chunk->data, &reply->payload))
+	    cipher_open_payload(&store->cipher, chunk->data, chunk->wire->data, &reply->payload))
 		return 0;
 	return fail(-EBADMSG, "data from the server was changed on the way");
-}
-
-int store_take_chunk(struct adv_store *store, struct adv_buffer **chunk)
-{
-	int error;
-
-	*chunk = NULL;
-	pthread_mutex_lock(&store->lock);
-	store->chunk_waiters++;
-	while (!(error = report(&store->link)) && !(*chunk = adv_pool_get(store->fabric.chunks)))
-		await_news(store);
-	store->chunk_waiters--;
-	pthread_mutex_unlock(&store->lock);
-	return error;
-}
-
-struct adv_buffer *store_try_chunk(struct adv_store *store)
-{
-	return adv_pool_get(store->fabric.chunks);
-}
-
-void store_give_chunk(struct adv_store *store, struct adv_buffer *chunk)
-{
-	if (!chunk)
-		return;
-	pthread_mutex_lock(&store->lock);
-	adv_buffer_release(chunk);
-	if (store->chunk_waiters)
-		adv_engine_wake(store->fabric.engine);
-	pthread_mutex_unlock(&store->lock);
-}
-
-bool store_start_keeping(struct adv_store *store)
-{
-	bool allowed;
-
-	pthread_mutex_lock(&store->lock);
-	allowed = store->chunks_kept < store->fabric.chunk_count / 2;
-	store->chunks_kept += allowed;
-	pthread_mutex_unlock(&store->lock);
-	return allowed;
-}
-
-void store_stop_keeping(struct adv_store *store)
-{
-	pthread_mutex_lock(&store->lock);
-	store->chunks_kept--;
-	pthread_mutex_unlock(&store->lock);
 }
 
 /* In turn, since the server would make a new file wait for the sync of its handle's last one. */

@@ -22,7 +22,8 @@ int checkpoint_new(struct adv_store *store, const char *job,
 	int error;
 
 	if ((error = options_copy(options, sizeof(*options), given)) ||
-	    (error = option_check_flags(options->flags, "flags", ADV_CHECKPOINT_VERIFY)) ||
+	    (error = option_check_flags(options->flags, "flags",
+					ADV_CHECKPOINT_VERIFY | ADV_CHECKPOINT_ALLOW_EMPTY)) ||
 	    (error = option_settle(&options->ranks, "ranks", 1, RANKS_MAX)) ||
 	    (error = job_check(job)))
 		return error;
@@ -49,6 +50,7 @@ void checkpoint_adopt(struct adv_checkpoint *checkpoint, uint16_t handle,
 	checkpoint->identity = *identity;
 	checkpoint->info.number = identity->number;
 	checkpoint->info.ranks = identity->ranks;
+	checkpoint->info.attempt = identity->attempt;
 }
 
 int checkpoint_require(const struct adv_checkpoint *checkpoint, enum checkpoint_phase phase)

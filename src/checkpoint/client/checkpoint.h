@@ -11,6 +11,7 @@ struct adv_checkpoint {
 	char job[JOB_BYTES_MAX + 1];
 	struct identity identity;
 	uint16_t handle; /* 0 once a commit has closed it */
+	bool may_be_empty;
 	struct outcome outcome; /* of all writing, and of the commit */
 
 	pthread_mutex_t lock; /* taken before a file's */

@@ -37,6 +37,7 @@ int adv_checkpoint_begin(struct adv_store *store, const char *job, uint64_t numb
 		return error;
 	}
 	checkpoint_adopt(checkpoint, request.handle, &reply.identity);
+	checkpoint->may_be_empty = options.flags & ADV_CHECKPOINT_ALLOW_EMPTY;
 	checkpoint->phase = PHASE_WRITING;
 	*result = checkpoint;
 	return 0;
@@ -61,7 +62,7 @@ static int send_manifest(struct adv_checkpoint *checkpoint, const uint8_t *bytes
 	struct adv_store *store = checkpoint->store;
 	struct outcome *outcome = &checkpoint->outcome;
 	int error = store_take_handle(store, &request.handle);
-	struct adv_buffer *chunk;
+	struct chunk *chunk;
 
 	if (error)
 		return error;
@@ -100,7 +101,9 @@ static int write_manifest(struct adv_checkpoint *checkpoint)
 
 static int commit(struct adv_checkpoint *checkpoint)
 {
-	struct request request = { .op = OP_COMMIT, .handle = checkpoint->handle };
+	struct request request = { .op = OP_COMMIT,
+				   .flags = checkpoint->may_be_empty ? REQUEST_MAY_BE_EMPTY : 0,
+				   .handle = checkpoint->handle };
 	struct adv_store *store = checkpoint->store;
 	struct reply reply;
 	int error;

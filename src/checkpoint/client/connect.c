@@ -15,6 +15,8 @@
 #define DEFAULT_TIMEOUT_NS (120 * NS_PER_S)
 #define REFUSALS_NS NS_PER_S /* for a server that is just starting */
 
+#define FIRST_ANSWER_NS (10 * NS_PER_S) /* so that a firewall is named soon */
+
 /* The engine reposts receives by the quarter, and a whole window of replies must find them. */
 #define RECEIVES (WINDOW * 3 / 2)
 #define SENDS 32
@@ -30,7 +32,7 @@ static int dial(struct adv_store *store, const struct host_port *address)
 			    adv_last_error());
 	if (store->socket < 0)
 		return store->socket;
-	tcp_watch_peer(store->socket);
+	tcp_watch_peer(store->socket, fabric_silence_ns(store->timeout_ns));
 	return 0;
 }
 
@@ -87,6 +89,7 @@ static int make_lanes(struct adv_store *store, const struct adv_store_options *o
 			.pool_bytes = options->pool_bytes ?: DEFAULT_POOL_BYTES,
 			.chunk_access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
 		});
+	error = error ?: store_make_chunks(store);
 	for (size_t i = 0; !error && i < LANES_MAX; i++) {
 		error = fabric_add_lane(
 			&store->fabric,
@@ -94,10 +97,25 @@ static int make_lanes(struct adv_store *store, const struct adv_store_options *o
 				    .on_receive = i ? NULL : store_on_reply,
 				    .on_error = store_on_error, .send_depth = i ? 2 : WINDOW,
 				    .receive_depth = i ? 1 : RECEIVES),
-			&store->lanes[i]);
+			fabric_silence_ns(store->timeout_ns), &store->lanes[i]);
 		if (!error)
 			adv_qp_address(store->lanes[i], &lanes->addresses[lanes->count++]);
 	}
+	return error;
+}
+
+static int ping(struct adv_store *store)
+{
+	uint64_t timeout_ns = store->timeout_ns;
+	int error;
+
+	store->timeout_ns = min_u64(timeout_ns, FIRST_ANSWER_NS);
+	error = store_call(store, &(struct request){ .op = OP_PING }, NULL, NULL);
+	store->timeout_ns = timeout_ns;
+	if (error)
+		error_set("%s answers by TCP but not by RDMA; compare --device, ADVERB_FABRIC and "
+			  "firewalls (UDP 4791): %s",
+			  store->name, adv_last_error());
 	return error;
 }
 
@@ -115,17 +133,15 @@ static int accept_verdict(struct adv_store *store, const struct transcript *tran
 	store->in_memory = verdict.flags & GREETING_IN_MEMORY;
 	for (size_t i = 0; !error && i < verdict.lanes.count; i++)
 		error = adv_qp_connect(store->lanes[i], &verdict.lanes.addresses[i]);
-	if (!error && (error = store_call(store, &(struct request){ .op = OP_PING }, NULL, NULL)))
-		error_set("%s answers by TCP but not by RDMA; compare --device, ADVERB_FABRIC and "
-			  "firewalls (UDP 4791): %s",
-			  store->name, adv_last_error());
-	return error;
+	return error ?: ping(store);
 }
 
 static int greet(struct adv_store *store, const struct adv_store_options *options,
 		 const struct key *key)
 {
-	struct claim claim = { .version = PROTOCOL_VERSION };
+	struct claim claim = { .version = PROTOCOL_VERSION,
+			       .timeout_s =
+				       (uint32_t)((store->timeout_ns + NS_PER_S - 1) / NS_PER_S) };
 	struct transcript transcript = { 0 };
 	struct hello hello = { 0 };
 	int error = exchange(store, NULL, 0, transcript.hello, HELLO_BYTES);
@@ -134,10 +150,12 @@ static int greet(struct adv_store *store, const struct adv_store_options *option
 		return error;
 	if (!codec_hello(decoder(transcript.hello, HELLO_BYTES), &hello))
 		return not_a_server(store);
+	store->encrypts =
+		hello.flags & GREETING_KEYED &&
+		(hello.flags & GREETING_ENCRYPT || !(options->flags & ADV_STORE_NO_ENCRYPT));
 	if ((error = check_hello(store, &hello, options->key_file)) ||
 	    (error = make_lanes(store, options, &hello, &claim.lanes)))
 		return error;
-	store->encrypts = options->flags & ADV_STORE_ENCRYPT || hello.flags & GREETING_ENCRYPT;
 	claim.flags = store->encrypts ? GREETING_ENCRYPT : 0;
 	cipher_start(&store->cipher, ROLE_CLIENT, claim.public_key);
 	codec_claim(encoder(transcript.claim, CLAIM_BYTES), &claim);
@@ -152,6 +170,7 @@ static void destroy(struct adv_store *store)
 {
 	/* The socket goes first, so that the server takes what follows for a farewell. */
 	close_if_open(store->socket);
+	store_free_chunks(store);
 	fabric_close(&store->fabric);
 	cipher_end(&store->cipher);
 	pthread_cond_destroy(&store->news);

@@ -26,7 +26,7 @@ static struct fetch *fetch_at(struct fetcher *fetcher, size_t position)
 	return &fetcher->fetches[(fetcher->first + position) % FETCHES_MAX];
 }
 
-static void ask(struct fetcher *fetcher, uint64_t offset, struct adv_buffer *chunk, bool kept)
+static void ask(struct fetcher *fetcher, uint64_t offset, struct chunk *chunk, bool kept)
 {
 	struct fetch *fetch = fetch_at(fetcher, fetcher->count++);
 
@@ -44,7 +44,7 @@ static void ask_ahead(struct fetcher *fetcher)
 	while (fetcher->count < FETCHES_MAX) {
 		uint64_t offset = next_data(fetcher, fetch_at(fetcher, fetcher->count - 1)->offset +
 							     BLOCK_BYTES);
-		struct adv_buffer *chunk;
+		struct chunk *chunk;
 
 		if (offset >= fetcher->size || !store_start_keeping(fetcher->store))
 			return;
@@ -105,7 +105,7 @@ int fetcher_take(struct fetcher *fetcher, uint64_t offset, struct extent *extent
 {
 	bool in_order = offset == fetcher->next_offset;
 	struct adv_store *store = fetcher->store;
-	struct adv_buffer *chunk;
+	struct chunk *chunk;
 	struct fetch *fetch;
 	int error;
 

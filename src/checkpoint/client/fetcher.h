@@ -6,14 +6,14 @@
 
 /* A block of data, or a run of zeros. */
 struct extent {
-	struct adv_buffer *chunk; /* the taker's to give back; NULL for zeros */
+	struct chunk *chunk; /* the taker's to give back; NULL for zeros */
 	struct payload payload; /* its taker must check the data against this */
 	uint64_t end;
 };
 
 struct fetch {
 	uint64_t offset;
-	struct adv_buffer *chunk;
+	struct chunk *chunk;
 	bool kept;
 	struct outcome outcome;
 	struct reply reply;

@@ -14,6 +14,7 @@ struct visitor {
 static int visit_listings(const struct adv_store *store, struct codec codec,
 			  struct request *request, struct visitor visitor)
 {
+	bool is_complete = request->op == OP_CATALOG;
 	int result = 0;
 
 	while (!result && codec_left(&codec)) {
@@ -21,38 +22,41 @@ static int visit_listings(const struct adv_store *store, struct codec codec,
 		const struct summary *summary = &listing.summary;
 
 		codec_listing(&codec, &listing);
-		if (codec.failed || summary->identity.number < request->offset)
+		if (codec.failed || (is_complete && summary->identity.number < request->offset))
 			return fail(-EPROTO, "the server sent a malformed list of checkpoints");
-		request->offset = summary->identity.number + 1;
+		request->offset = is_complete ? summary->identity.number + 1 : request->offset + 1;
 		result = visitor.visit(
 			visitor.context,
 			&(struct adv_checkpoint_info){
-				.job = request->path,
+				.job = is_complete ? request->path : listing.job,
 				.number = summary->identity.number,
 				.files = summary->files,
 				.bytes = summary->bytes,
 				.committed_s = summary->committed_s,
 				.ranks = summary->identity.ranks,
-				.state = ADV_CHECKPOINT_COMPLETE |
-					 (store->in_memory ? ADV_CHECKPOINT_IN_MEMORY : 0) |
-					 (listing.damaged ? ADV_CHECKPOINT_DAMAGED : 0),
+				.state = listing.state |
+					 (store->in_memory ? ADV_CHECKPOINT_IN_MEMORY : 0),
+				.attempt = summary->identity.attempt,
+				.missing = is_complete ? NULL : listing.missing,
+				.ranks_missing = listing.ranks_missing,
 			});
 	}
 	return result;
 }
 
-static int list_job(struct adv_store *store, const char *job, struct visitor visitor)
+static int list_job(struct adv_store *store, enum op op, const char *job, struct visitor visitor)
 {
-	struct request request = { .op = OP_CATALOG, .path = job };
+	struct request request = { .op = op, .path = job };
 	struct codec codec;
 	int result;
 
 	do {
-		struct adv_buffer *chunk;
+		struct chunk *chunk;
 		uint8_t *copy = NULL;
 
 		/* The visitor may need the chunk. */
-		result = side_fetch(&(struct side){ .store = store }, &request, &chunk, &codec);
+		result = side_fetch(&(struct side){ .store = store }, &request, &chunk, &codec,
+				    NULL);
 		if (!result && !(copy = malloc(codec.size + 1)))
 			result = fail_no_memory();
 		if (!result)
@@ -74,13 +78,33 @@ int adv_checkpoint_list(struct adv_store *store, const char *job,
 	int result;
 
 	if (job)
-		return job_check(job) ?: list_job(store, job, visitor);
+		return job_check(job) ?: list_job(store, OP_CATALOG, job, visitor);
 	result = side_list(&(struct side){ .store = store }, "", REQUEST_JOBS, &jobs);
 	for (size_t i = 0; !result && i < jobs.count; i++)
 		if (S_ISDIR(jobs.at[i].attributes.mode) && !job_check(jobs.at[i].path + 1))
-			result = list_job(store, jobs.at[i].path + 1, visitor);
+			result = list_job(store, OP_CATALOG, jobs.at[i].path + 1, visitor);
 	entries_free(&jobs);
 	return result;
+}
+
+int adv_checkpoint_list_unfinished(struct adv_store *store, const char *job,
+				   int (*visit)(void *context,
+						const struct adv_checkpoint_info *checkpoint),
+				   void *context)
+{
+	int error = job ? job_check(job) : 0;
+
+	return error ?: list_job(store, OP_UNFINISHED, job, (struct visitor){ visit, context });
+}
+
+int adv_checkpoint_mark(struct adv_store *store, const char *job, uint64_t number, uint32_t set,
+			uint32_t clear)
+{
+	struct request request = {
+		.op = OP_MARK, .path = job, .identity.number = number, .offset = set, .limit = clear
+	};
+
+	return job_check(job) ?: store_call(store, &request, NULL, NULL);
 }
 
 int adv_checkpoint_remove(struct adv_store *store, const char *job, uint64_t number)

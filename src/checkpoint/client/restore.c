@@ -24,7 +24,7 @@ static int verify(struct adv_store *store, uint16_t handle)
 }
 
 /* After -EBADMSG the checkpoint has the number of the one that is damaged. */
-static int pin(struct adv_checkpoint *checkpoint, struct request request)
+static int open_number(struct adv_checkpoint *checkpoint, struct request request)
 {
 	struct reply reply;
 	int error = store_open_handle(checkpoint->store, &request, &reply);
@@ -56,12 +56,12 @@ static int note_damage(struct adv_checkpoint *checkpoint)
 	return 0;
 }
 
-static int pin_latest(struct adv_checkpoint *checkpoint, struct request request)
+static int open_latest(struct adv_checkpoint *checkpoint, struct request request)
 {
 	int error;
 
 	request.flags |= REQUEST_AT_MOST;
-	while ((error = pin(checkpoint, request)) == -EBADMSG &&
+	while ((error = open_number(checkpoint, request)) == -EBADMSG &&
 	       !(error = note_damage(checkpoint))) {
 		error = -ENOENT;
 		if (!checkpoint->identity.number)
@@ -77,7 +77,7 @@ static int pin_latest(struct adv_checkpoint *checkpoint, struct request request)
 int adv_checkpoint_open(struct adv_store *store, const char *job, uint64_t number,
 			const struct adv_checkpoint_options *given, struct adv_checkpoint **result)
 {
-	struct request request = { .op = OP_PIN, .path = job, .identity.number = number };
+	struct request request = { .op = OP_RESTORE, .path = job, .identity.number = number };
 	struct adv_checkpoint_options options;
 	struct adv_checkpoint *checkpoint;
 	int error = checkpoint_new(store, job, given, &options, &checkpoint);
@@ -86,8 +86,8 @@ int adv_checkpoint_open(struct adv_store *store, const char *job, uint64_t numbe
 		return error;
 	request.identity.attempt = options.attempt;
 	request.flags = options.flags & ADV_CHECKPOINT_VERIFY ? REQUEST_AFRESH : 0;
-	error = number == ADV_CHECKPOINT_LATEST ? pin_latest(checkpoint, request)
-						: pin(checkpoint, request);
+	error = number == ADV_CHECKPOINT_LATEST ? open_latest(checkpoint, request)
+						: open_number(checkpoint, request);
 	if (!error && !(checkpoint->manifests =
 				calloc(checkpoint->identity.ranks + 1, sizeof(struct manifest))))
 		error = fail_no_memory();

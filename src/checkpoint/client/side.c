@@ -1,9 +1,24 @@
 /* Passes requests to either side, and reads their directories. */
 #include "checkpoint/client/side.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "checkpoint/format/names.h"
 
-void side_send(const struct side *side, struct request *request, struct adv_buffer *chunk,
+int side_settle_path(const struct side *side, const char *given, char path[PATH_ROOM])
+{
+	if (!side_is_native(side))
+		return path_normalize(given, path);
+	if (!*given && side->local)
+		return fail(-ENOENT, "a local path is empty");
+	if (strlen(given) > PATH_BYTES_MAX)
+		return path_check(given, PATH_BYTES_MAX);
+	snprintf(path, PATH_ROOM, "%s", *given ? given : ".");
+	return 0;
+}
+
+void side_send(const struct side *side, struct request *request, struct chunk *chunk,
 	       struct outcome *outcome, struct reply *reply)
 {
 	struct reply unwanted;
@@ -17,11 +32,12 @@ void side_send(const struct side *side, struct request *request, struct adv_buff
 	session_execute(side->local, request, chunk ? chunk->data : NULL, reply);
 	if (reply->error)
 		store_spoil(side->store, outcome, fail(-(int)reply->error, "%s", reply->text));
+	outcome->flags |= reply->flags;
 	if (op_sends_payload(request->op))
 		store_give_chunk(side->store, chunk);
 }
 
-int side_call(const struct side *side, struct request *request, struct adv_buffer *chunk,
+int side_call(const struct side *side, struct request *request, struct chunk *chunk,
 	      struct reply *reply)
 {
 	struct outcome outcome = { 0 };
@@ -30,25 +46,38 @@ int side_call(const struct side *side, struct request *request, struct adv_buffe
 	return store_wait(side->store, &outcome);
 }
 
-int side_fetch(const struct side *side, struct request *request, struct adv_buffer **chunk,
-	       struct codec *payload)
+int side_fetch(const struct side *side, struct request *request, struct chunk **chunk,
+	       struct codec *payload, struct reply *reply)
 {
 	int error = store_take_chunk(side->store, chunk);
-	struct reply reply;
+	struct reply unwanted;
 	void *data;
 
 	if (error)
 		return error;
+	reply = reply ?: &unwanted;
 	data = (*chunk)->data;
 	request->payload.length = BLOCK_BYTES;
-	error = side_call(side, request, *chunk, &reply);
+	error = side_call(side, request, *chunk, reply);
 	if (error)
 		return error;
-	*payload = decoder(data, reply.payload.length);
-	if (side->local || !reply.payload.length)
+	*payload = decoder(data, reply->payload.length);
+	if (side->local || !reply->payload.length)
 		return 0;
-	return store_unseal(side->store, *chunk, &reply)
-		       ?: payload_check(&reply.payload, data, "a listing");
+	return store_unseal(side->store, *chunk, reply)
+		       ?: payload_check(&reply->payload, data, "a listing");
+}
+
+int side_resolve(const struct side *side, const char *path, char **resolved)
+{
+	struct chunk *chunk;
+	struct codec codec;
+	int error = side_fetch(side, &(struct request){ .op = OP_RESOLVE, .path = path }, &chunk,
+			       &codec, NULL);
+
+	*resolved = error ? NULL : strndup((const char *)codec.bytes, codec.size);
+	store_give_chunk(side->store, chunk);
+	return error || *resolved ? error : fail_no_memory();
 }
 
 static int malformed(void)
@@ -58,10 +87,15 @@ static int malformed(void)
 
 int side_stat(const struct side *side, const char *path, struct entry *entry)
 {
-	struct adv_buffer *chunk;
+	return side_describe(side, &(struct request){ .op = OP_STAT, .path = path }, entry, NULL);
+}
+
+int side_describe(const struct side *side, struct request *request, struct entry *entry,
+		  struct reply *reply)
+{
+	struct chunk *chunk;
 	struct codec codec;
-	int error =
-		side_fetch(side, &(struct request){ .op = OP_STAT, .path = path }, &chunk, &codec);
+	int error = side_fetch(side, request, &chunk, &codec, reply);
 
 	*entry = (struct entry){ 0 };
 	if (!error) {
@@ -78,12 +112,12 @@ static int read_entries(const struct side *side, uint16_t handle, struct entries
 	int error;
 
 	do {
-		struct adv_buffer *chunk;
+		struct chunk *chunk;
 		struct codec codec;
 
 		before = entries->count;
 		error = side_fetch(side, &(struct request){ .op = OP_LIST, .handle = handle },
-				   &chunk, &codec);
+				   &chunk, &codec, NULL);
 		if (!error && (error = entries_decode(entries, &codec)) == -EBADMSG)
 			error = malformed();
 		store_give_chunk(side->store, chunk);

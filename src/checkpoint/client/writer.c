@@ -14,7 +14,7 @@
 
 struct gathering {
 	uint8_t *data; /* in `chunk`, or else the spare; NULL while nothing is gathered */
-	struct adv_buffer *chunk;
+	struct chunk *chunk;
 	uint32_t used, room;
 	uint32_t piece_room; /* how far the last piece may grow */
 	uint32_t piece_at; /* where its data starts; 0 for the first, which has no header */
@@ -43,7 +43,7 @@ static struct adv_store *store_of(const struct writer *writer)
 
 /* Without a chunk, the request says where the server finds `data`. */
 static int send_write(struct writer *writer, struct request *request, const void *data,
-		      uint32_t length, struct adv_buffer *chunk, struct outcome *outcome)
+		      uint32_t length, struct chunk *chunk, struct outcome *outcome)
 {
 	bool from_start = request->limit == length && request->offset % BLOCK_BYTES == 0;
 	int error = 0;
@@ -197,7 +197,7 @@ static int64_t send_in_place(struct writer *writer, const uint8_t *data, size_t 
 static int64_t send_blocks(struct writer *writer, const uint8_t *data, size_t bytes,
 			   uint64_t offset, bool *in_place)
 {
-	struct adv_buffer *chunk;
+	struct chunk *chunk;
 	int64_t result = flush(writer);
 
 	if (!result && *in_place)

@@ -1,15 +1,18 @@
-/* Walks the sources of a copy. */
+/* Collects, filters and sorts the items of a copy. */
 #include "checkpoint/copy/plan.h"
 
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "checkpoint/format/names.h"
 
-static void item_free(struct item *item)
+void item_free(struct item *item)
 {
 	free(item->from);
 	free(item->to);
 	free(item->target);
+	free(item->staged);
 }
 
 static int not_copied(const char *path)
@@ -17,12 +20,11 @@ static int not_copied(const char *path)
 	return fail(-EINVAL,
 		    PATH_FORMAT
 		    " is a device, FIFO or socket, which is not copied; give data from a "
-		    "pipe as '-'",
+		    "pipe as '-', or --exclude it",
 		    path);
 }
 
-/* The plan owns the item's texts from now on, whatever the outcome. */
-static int add(struct plan *plan, struct item item)
+int plan_add(struct plan *plan, struct item item)
 {
 	mode_t mode = item.attributes.mode;
 	struct item *items = NULL;
@@ -44,7 +46,7 @@ static int add(struct plan *plan, struct item item)
 	return error;
 }
 
-static struct item item_of(const struct entry *entry, char *from, char *to)
+struct item item_of(const struct entry *entry, char *from, char *to)
 {
 	return (struct item){ .from = from,
 			      .to = to,
@@ -52,85 +54,68 @@ static struct item item_of(const struct entry *entry, char *from, char *to)
 			      .attributes = entry->attributes };
 }
 
-static int add_contents(struct plan *plan, const struct side *side, const char *from,
-			const char *to)
+static bool matches(const char *given, const char *path, bool is_directory)
 {
-	struct entries entries;
-	int error = side_list(side, from, 0, &entries);
+	size_t length = strlen(given);
+	char pattern[PATH_ROOM];
 
-	for (size_t i = 0; !error && i < entries.count; i++) {
-		const struct entry *entry = &entries.at[i];
-
-		error = add(plan, item_of(entry, path_join(from, entry->path),
-					  path_join(to, entry->path)));
+	if (length && given[length - 1] == '/' && (length--, !is_directory))
+		return false;
+	snprintf(pattern, sizeof(pattern), "%.*s", (int)min_u64(length, PATH_BYTES_MAX), given);
+	if (*pattern == '/' || !strncmp(pattern, "./", 2))
+		return !fnmatch(strchr(pattern, '/') + 1, path, FNM_PATHNAME);
+	while (fnmatch(pattern, path, FNM_PATHNAME)) {
+		path = strchr(path, '/');
+		if (!path++)
+			return false;
 	}
-	entries_free(&entries);
-	return error;
+	return true;
 }
 
-/* Free `*followed`. */
-static int follow(const char *path, char **followed)
+bool plan_excludes(const struct plan *plan, const char *path, bool is_directory)
 {
-	struct stat status;
+	char part[PATH_ROOM], *slash;
 
-	if (stat(path, &status))
-		return fail_errno("cannot find " PATH_FORMAT, path);
-	if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-		return not_copied(path);
-	*followed = realpath(path, NULL);
-	return *followed ? 0 : fail_errno("cannot find " PATH_FORMAT, path);
-}
-
-int plan_add_source(struct plan *plan, const struct side *side, const char *from, const char *to,
-		    unsigned int flags)
-{
-	struct entry entry = { 0 };
-	size_t next = plan->count;
-	char *followed = NULL;
-	int error = side->local && flags & SOURCE_FOLLOWED ? follow(from, &followed) : 0;
-
-	error = error ?: side_stat(side, followed ?: from, &entry);
-	if (!error && S_ISDIR(entry.attributes.mode) && !(flags & SOURCE_MAY_BE_TREE))
-		error = fail(-EISDIR, PATH_FORMAT " is a directory; copy it with -r",
-			     *from ? from : ".");
-	if (!error)
-		error = add(plan, item_of(&entry, strdup(followed ?: from), strdup(to)));
-	entry_free(&entry);
-	free(followed);
-	for (; !error && next < plan->count; next++)
-		if (S_ISDIR(plan->items[next].attributes.mode))
-			error = add_contents(plan, side, plan->items[next].from,
-					     plan->items[next].to);
-	return error;
+	if (!plan->excludes || !*path)
+		return false;
+	snprintf(part, sizeof(part), "%s", path);
+	for (;; *slash = '\0', is_directory = true) {
+		for (const char *const *pattern = plan->excludes; *pattern; pattern++)
+			if (matches(*pattern, part, is_directory))
+				return true;
+		slash = strrchr(part, '/');
+		if (!slash)
+			return false;
+	}
 }
 
 int plan_add_stream(struct plan *plan, const char *to)
 {
-	return add(plan, (struct item){ .from = strdup("-"),
-					.to = strdup(to),
-					.attributes = attributes_new(S_IFREG | 0600),
-					.is_stream = true });
+	return plan_add(plan, (struct item){ .from = strdup("-"),
+					     .to = strdup(to),
+					     .attributes = attributes_new(S_IFREG | 0600),
+					     .is_stream = true });
 }
 
-static int add_implied(struct plan *plan, const char *path, const char *to)
+int plan_add_implied(struct plan *plan, const char *path, const char *to)
 {
-	return add(plan, (struct item){ .from = strdup(path),
-					.to = path_join(to, path),
-					.attributes.mode = S_IFDIR | 0777,
-					.is_implied = true });
+	return plan_add(plan, (struct item){ .from = strdup(path),
+					     .to = path_join(to, path),
+					     .attributes.mode = S_IFDIR | 0777,
+					     .is_implied = true });
 }
 
 /*
  * Each directory on the way is made, or found to be no link, before anything is written beneath it.
- * Names are sorted, so those that `previous` shares have been added.
+ * Names are sorted, so those that `previous` shares have been added. `skipped` bytes are the top's.
  */
 static int add_parents(struct plan *plan, const struct entries *entries, const char *path,
-		       const char *previous, const char *to)
+		       size_t skipped, const char *previous, const char *to)
 {
 	char parent[PATH_BYTES_MAX + 1];
 	int error = 0;
 
-	for (const char *slash = strchr(path, '/'); slash && !error;
+	for (const char *slash = strchr(path + skipped, '/'); slash && !error;
 	     slash = strchr(slash + 1, '/')) {
 		size_t length = (size_t)(slash - path);
 		const struct entry *listed;
@@ -140,29 +125,40 @@ static int add_parents(struct plan *plan, const struct entries *entries, const c
 		*(char *)mempcpy(parent, path, length) = '\0';
 		listed = entries_find(entries, parent);
 		if (!listed || !S_ISDIR(listed->attributes.mode))
-			error = add_implied(plan, parent, to);
+			error = plan_add_implied(plan, parent + skipped, to);
 	}
 	return error;
 }
 
-int plan_add_stored(struct plan *plan, const struct entry *entry, const char *to)
+int plan_add_stored(struct plan *plan, uint32_t rank, const struct entry *entry, const char *to)
 {
-	struct item item = item_of(entry, strdup(entry->path), path_join(to, entry->path));
+	struct item item = item_of(entry, strdup(entry->path), strdup(to));
 
 	item.stored = entry;
-	return add(plan, item);
+	item.rank = rank;
+	return plan_add(plan, item);
 }
 
-int plan_add_rank(struct plan *plan, const struct entries *entries, const char *to)
+int plan_add_rank(struct plan *plan, uint32_t rank, const struct entries *entries, const char *top,
+		  const char *to)
 {
-	int error = entries_find(entries, "") ? 0 : add_implied(plan, "", to);
+	const struct entry *own = entries_find(entries, top);
+	int error = own ? plan_add_stored(plan, rank, own, to) : plan_add_implied(plan, "", to);
+	size_t skipped = *top ? strlen(top) + 1 : 0;
+	const char *previous = "";
 
 	for (size_t i = 0; !error && i < entries->count; i++) {
 		const struct entry *entry = &entries->at[i];
+		char *path;
 
-		error = plan_add_stored(plan, entry, to)
-				?: add_parents(plan, entries, entry->path, i ? entry[-1].path : "",
-					       to);
+		if (entry == own || !path_is_beneath(entry->path, top) ||
+		    plan_excludes(plan, entry->path + skipped, S_ISDIR(entry->attributes.mode)))
+			continue;
+		path = path_join(to, entry->path + skipped);
+		error = path ? plan_add_stored(plan, rank, entry, path) : fail_no_memory();
+		error = error ?: add_parents(plan, entries, entry->path, skipped, previous, to);
+		previous = entry->path;
+		free(path);
 	}
 	return error;
 }
@@ -187,6 +183,12 @@ int plan_sort(struct plan *plan)
 	return 0;
 }
 
+struct item *plan_find(const struct plan *plan, const char *to)
+{
+	return bsearch(&(struct item){ .to = (char *)to }, plan->items, plan->count,
+		       sizeof(*plan->items), by_destination);
+}
+
 bool plan_is_in_new_directory(const struct plan *plan, const struct item *item)
 {
 	const char *slash = strrchr(item->to, '/');
@@ -196,8 +198,7 @@ bool plan_is_in_new_directory(const struct plan *plan, const struct item *item)
 	if (!slash)
 		return false;
 	*(char *)mempcpy(path, item->to, (size_t)(slash - item->to)) = '\0';
-	parent = bsearch(&(struct item){ .to = path }, plan->items, plan->count, sizeof(*item),
-			 by_destination);
+	parent = plan_find(plan, path);
 	return parent && parent->is_new;
 }
 

@@ -5,34 +5,44 @@
 struct item {
 	char *from, *to; /* "-" in `from` is standard input */
 	char *target; /* of a link */
+	char *staged; /* where a restore puts it first; else NULL */
 	struct attributes attributes;
 	const struct entry *stored; /* in the manifest of the checkpoint that it comes from */
+	uint32_t rank; /* of that manifest */
+	size_t parent; /* in a tree, until the plan is sorted: the position of its directory */
 	bool is_stream;
 	bool is_implied; /* a directory whose mode and time are not the copy's to set */
 	bool is_new; /* a directory that the copy made */
+	bool may_be_there, is_there; /* a file that the destination has already */
 };
 
 struct plan {
 	struct item *items;
 	size_t count, room;
+	const char *const *excludes;
 };
 
-enum source_flags {
-	SOURCE_MAY_BE_TREE = 1 << 0,
-	SOURCE_FOLLOWED = 1 << 1, /* if it is a local link. Those within a tree never are */
-};
+/* The plan owns the item's texts from now on, whatever the outcome. */
+int plan_add(struct plan *plan, struct item item);
+struct item item_of(const struct entry *entry, char *from, char *to);
+void item_free(struct item *item);
 
-/* Adds a file, a link or a whole tree of `side`. */
-int plan_add_source(struct plan *plan, const struct side *side, const char *from, const char *to,
-		    unsigned int flags);
 int plan_add_stream(struct plan *plan, const char *to);
-/* Beneath the directory `to`: one entry of a rank, or all, with the directories that they imply. */
-int plan_add_stored(struct plan *plan, const struct entry *entry, const char *to);
-int plan_add_rank(struct plan *plan, const struct entries *entries, const char *to);
+/* Adds one entry of a rank, to become `to`. */
+int plan_add_stored(struct plan *plan, uint32_t rank, const struct entry *entry, const char *to);
+/* Adds the rank's directory `top`, or all for "", with the directories that its entries imply. */
+int plan_add_rank(struct plan *plan, uint32_t rank, const struct entries *entries, const char *top,
+		  const char *to);
+int plan_add_implied(struct plan *plan, const char *path, const char *to);
+
+/* Whether a path within a tree is to be left out, or a directory on the way to it. */
+bool plan_excludes(const struct plan *plan, const char *path, bool is_directory);
 
 /* Sorts by destination, so that a directory precedes what it holds. Refuses two for one name. */
 int plan_sort(struct plan *plan);
-/* In a sorted plan: whether the copy made the item's directory, so that nothing can be there. */
+/* These two need a sorted plan. */
+struct item *plan_find(const struct plan *plan, const char *to);
+/* Whether the copy made the item's directory, so that nothing can be there. */
 bool plan_is_in_new_directory(const struct plan *plan, const struct item *item);
 
 void plan_free(struct plan *plan);

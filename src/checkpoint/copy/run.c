@@ -17,6 +17,56 @@ struct crew {
 	size_t working;
 };
 
+static void notice(const struct copy *copy, const char *text)
+{
+	if (copy->options.on_notice)
+		copy->options.on_notice(copy->options.context, text);
+}
+
+void copy_tell_file(const struct copy *copy, const char *from, const char *to)
+{
+	if (copy->options.on_file)
+		copy->options.on_file(copy->options.context, from, to);
+}
+
+void copy_heed(struct copy *copy, uint16_t reply_flags)
+{
+	/* A checkpoint's manifest has them. */
+	if (reply_flags & REPLY_ATTRIBUTES_REFUSED && !copy->saved &&
+	    !atomic_exchange(&copy->has_warned, true))
+		notice(copy, "the destination's file system refuses to set modes or times");
+}
+
+/* A checkpoint is of use only whole, and so is a stream. The rest would fail every file. */
+static bool ends_all(struct copy *copy, int error)
+{
+	return copy->saved || copy->restored || copy->to_output || error == -ENOSPC ||
+	       error == -EDQUOT || error == -EROFS || error == -ENOMEM || error == -ECONNRESET ||
+	       error == -ETIMEDOUT || error == -EPROTO;
+}
+
+int copy_bear(struct copy *copy, int error)
+{
+	if (!error || ends_all(copy, error))
+		return error;
+	if (copy->failures++)
+		notice(copy, adv_last_error());
+	else
+		store_spoil(copy->store, &copy->alone, error);
+	return 0;
+}
+
+/* Takes the outcome of copying a file or link. */
+static int conclude(struct copy *copy, const struct item *item, int error)
+{
+	if (error && item->staged)
+		error_set("cannot restore '%.120s': %s", item->to, adv_last_error());
+	copy->files_done += !error;
+	if (!error && !item->is_there)
+		copy_tell_file(copy, item->from, item->to);
+	return store_spoil(copy->store, &copy->outcome, copy_bear(copy, error));
+}
+
 static void tell_progress(struct crew *crew)
 {
 	struct copy *copy = crew->copy;
@@ -36,11 +86,10 @@ static void *copy_files(void *context)
 
 	while (!store_check(copy->store, &copy->outcome) &&
 	       (next = copy->next_item++) < copy->plan.count) {
-		const struct item *item = &copy->plan.items[next];
+		struct item *item = &copy->plan.items[next];
 
-		if (S_ISREG(item->attributes.mode) &&
-		    !store_spoil(copy->store, &copy->outcome, copy_file(copy, item)))
-			copy->files_done++;
+		if (S_ISREG(item->attributes.mode))
+			conclude(copy, item, copy_file(copy, item));
 	}
 	pthread_mutex_lock(&crew->lock);
 	crew->working--;
@@ -89,8 +138,15 @@ static int add_to_manifest(struct copy *copy, const struct item *item)
 
 static struct request request_for(const struct copy *copy, enum op op, const struct item *item)
 {
+	bool is_marked = copy->marker && item == copy->plan.items;
+
 	return (struct request){
-		.op = op, .base = copy->to.base, .attributes = item->attributes, .path = item->to
+		.op = op,
+		.flags = is_marked && !(op == OP_SETTLE && copy->failures) ? REQUEST_MARKER : 0,
+		.base = copy->to.base,
+		.offset = is_marked ? copy->marker : 0,
+		.attributes = item->attributes,
+		.path = item->staged && op == OP_SYMLINK ? item->staged : item->to
 	};
 }
 
@@ -103,8 +159,6 @@ static int make_directory(struct copy *copy, struct item *item)
 	if (error)
 		return error;
 	item->is_new = reply.flags & REPLY_CREATED;
-	/* A directory that a rank is restored into stays as its owner made it. */
-	item->is_implied |= item->stored && !*item->from && !item->is_new;
 	return copy->saved ? add_to_manifest(copy, item) : 0;
 }
 
@@ -112,42 +166,64 @@ static int make_link(struct copy *copy, const struct item *item)
 {
 	struct request request = request_for(copy, OP_SYMLINK, item);
 	uint32_t length = (uint32_t)strlen(item->target);
-	struct adv_buffer *chunk;
-	int error = store_take_chunk(copy->store, &chunk);
+	struct chunk *chunk;
+	struct reply reply = { 0 };
+	int error;
 
+	if (copy_has(copy, ADV_COPY_DRY_RUN))
+		return 0;
+	error = store_take_chunk(copy->store, &chunk);
 	if (error)
 		return error;
 	request.payload = payload_of(memcpy(chunk->data, item->target, length), length);
-	error = side_call(&copy->to, &request, chunk, NULL);
-	copy->files_done += !error;
+	error = side_call(&copy->to, &request, chunk, &reply);
+	copy_heed(copy, reply.flags);
 	return error || !copy->saved ? error : add_to_manifest(copy, item);
 }
 
 static int settle(struct copy *copy, const struct item *item)
 {
 	struct request request = request_for(copy, OP_SETTLE, item);
+	struct reply reply = { 0 };
+	int error;
 
 	if (item->is_implied)
 		request.attributes.mode = 0;
-	return side_call(&copy->to, &request, NULL, NULL);
+	error = side_call(&copy->to, &request, NULL, &reply);
+	copy_heed(copy, reply.flags);
+	return error;
 }
 
-static int run_plan(struct crew *crew, const char *parent)
+int copy_move_files(struct copy *copy)
 {
-	struct copy *copy = crew->copy;
-	struct item *items = copy->plan.items;
-	size_t count = copy->plan.count;
+	struct crew crew = { .copy = copy,
+			     .lock = PTHREAD_MUTEX_INITIALIZER,
+			     .left = PTHREAD_COND_INITIALIZER };
+	const struct item *items = copy->plan.items;
+	int error;
+
+	for (size_t i = 0; i < copy->plan.count; i++) {
+		if (copy->to_output && !S_ISREG(items[i].attributes.mode))
+			return fail(-EINVAL, PATH_FORMAT " is not a file, and cannot go to a pipe",
+				    items[i].from);
+		crew.progress.files_total += !S_ISDIR(items[i].attributes.mode);
+		crew.progress.bytes_total += items[i].attributes.bytes;
+	}
+	error = run_crew(&crew);
+	for (size_t i = 0; !error && i < copy->plan.count; i++)
+		if (S_ISLNK(items[i].attributes.mode))
+			error = conclude(copy, &items[i], make_link(copy, &items[i]));
+	store_spoil(copy->store, &copy->outcome, error);
+	tell_progress(&crew);
+	return store_check(copy->store, &copy->outcome);
+}
+
+int copy_settle(struct copy *copy, const char *parent)
+{
+	const struct item *items = copy->plan.items;
 	int error = 0;
 
-	for (size_t i = 0; !error && i < count; i++)
-		if (S_ISDIR(items[i].attributes.mode))
-			error = make_directory(copy, &items[i]);
-	error = error ?: run_crew(crew);
-	for (size_t i = 0; !error && i < count; i++)
-		if (S_ISLNK(items[i].attributes.mode))
-			error = make_link(copy, &items[i]);
-	/* A commit syncs its directories, and its manifest has their modes. */
-	for (size_t i = count; !error && !copy->saved && i--;)
+	for (size_t i = copy->plan.count; !error && i--;)
 		if (S_ISDIR(items[i].attributes.mode))
 			error = settle(copy, &items[i]);
 	if (!error && parent)
@@ -157,22 +233,22 @@ static int run_plan(struct crew *crew, const char *parent)
 
 int copy_run(struct copy *copy, const char *parent)
 {
-	struct crew crew = { .copy = copy,
-			     .lock = PTHREAD_MUTEX_INITIALIZER,
-			     .left = PTHREAD_COND_INITIALIZER };
 	int error = copy->to_output ? 0 : plan_sort(&copy->plan);
+	bool changes = !copy->to_output && !copy_has(copy, ADV_COPY_DRY_RUN);
+	struct item *items = copy->plan.items;
 
-	for (size_t i = 0; i < copy->plan.count; i++) {
-		const struct item *item = &copy->plan.items[i];
-
-		if (copy->to_output && !S_ISREG(item->attributes.mode))
-			return fail(-EINVAL, PATH_FORMAT " is not a file, and cannot go to a pipe",
-				    item->from);
-		crew.progress.files_total += !S_ISDIR(item->attributes.mode);
-		crew.progress.bytes_total += item->attributes.bytes;
-	}
-	error = error ?: run_plan(&crew, parent);
-	store_spoil(copy->store, &copy->outcome, error);
-	tell_progress(&crew);
-	return store_check(copy->store, &copy->outcome);
+	for (size_t i = 0; !error && changes && i < copy->plan.count; i++)
+		if (S_ISDIR(items[i].attributes.mode))
+			error = make_directory(copy, &items[i]);
+	for (size_t i = 0; !error && i < copy->plan.count; i++)
+		items[i].may_be_there = !copy->saved && !copy->to_output && !items[i].is_stream &&
+					!plan_is_in_new_directory(&copy->plan, &items[i]);
+	error = error ?: copy_move_files(copy);
+	/* A commit syncs its directories, and its manifest has their modes. */
+	if (!error && changes && !copy->saved)
+		error = copy_settle(copy, parent);
+	if (error || !(error = store_check(copy->store, &copy->alone)) || copy->plan.count == 1)
+		return error;
+	return fail(error, "%s; %zu failed, and the rest was copied", adv_last_error(),
+		    (size_t)copy->failures);
 }

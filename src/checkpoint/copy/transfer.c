@@ -2,12 +2,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "checkpoint/client/fetcher.h"
 #include "checkpoint/copy/copy.h"
 #include "checkpoint/store/files.h"
 
 /* A smaller file is sent again sooner than its resume state is written. */
 #define RESUMABLE_BYTES_MIN (4 * MIB)
+/* And read again sooner than it is shown to have had no writer. */
+#define WATCHED_BYTES_MIN (4 * MIB)
 
 struct transfer {
 	struct copy *copy;
@@ -16,19 +19,23 @@ struct transfer {
 	uint16_t source, destination; /* handles, or 0 */
 	struct fetcher fetcher;
 	struct outcome outcome;
-	struct entry entry; /* for the manifest of the checkpoint that it goes to */
+	struct entry entry; /* the sums of what was read; then for the manifest, if there is one */
 };
 
 static int open_source(struct transfer *transfer)
 {
 	const struct item *item = transfer->item;
 	struct copy *copy = transfer->copy;
-	struct request request = { .op = OP_OPEN, .path = item->from };
+	struct request request = { .op = OP_OPEN,
+				   .flags = item->attributes.bytes >= WATCHED_BYTES_MIN
+						    ? REQUEST_WATCH
+						    : 0,
+				   .path = item->from };
 	struct reply reply = { .attributes = item->attributes };
 	int error = 0;
 
 	if (item->stored) {
-		error = checkpoint_open_stored(copy->restored, copy->rank, item->stored,
+		error = checkpoint_open_stored(copy->restored, item->rank, item->stored,
 					       &request.handle);
 		transfer->source = error ? 0 : request.handle;
 	} else if (!item->is_stream && !(error = store_take_handle(copy->store, &request.handle))) {
@@ -78,6 +85,7 @@ static int measure_same(struct transfer *transfer, uint64_t limit, uint64_t *sam
 	struct copy *copy = transfer->copy;
 	struct reply have, want;
 
+	transfer->entry.block_count = 0;
 	for (*same = 0; *same < limit;) {
 		int error = scan(&copy->from, transfer->source, *same, limit, &want)
 				    ?: scan(&copy->to, transfer->destination, *same, limit, &have);
@@ -89,16 +97,31 @@ static int measure_same(struct transfer *transfer, uint64_t limit, uint64_t *sam
 		       block_equal(&have.blocks[i], &want.blocks[i]))
 			i++;
 		*same = min_u64(block_start(&have, i), block_start(&want, i));
+		for (size_t k = 0; k < i; k++)
+			if ((error = entry_add_block(&transfer->entry, &want.blocks[k])))
+				return error;
 		if (*same < min_u64(have.offset, want.offset))
 			break;
 	}
 	return 0;
 }
 
-/* An earlier try may have ended this file. Its size and time are a hint; its checksums decide. */
-static bool is_there_already(struct transfer *transfer)
+/* Whether the sums so far are the manifest's, and not those of a file that is damaged. */
+static bool has_stored_sums(const struct transfer *transfer, uint64_t end)
 {
-	struct request request = { .op = OP_OPEN, .path = transfer->item->to };
+	const struct entry *stored = transfer->item->stored, *seen = &transfer->entry;
+
+	return !stored ||
+	       (seen->block_count ==
+			entry_find_block(stored, (end + BLOCK_BYTES - 1) / BLOCK_BYTES) &&
+		(!seen->block_count ||
+		 !memcmp(seen->blocks, stored->blocks, seen->block_count * sizeof(*seen->blocks))));
+}
+
+/* An earlier try may have ended this file. Its size and time are a hint; its checksums decide. */
+static bool is_there_already(struct transfer *transfer, const char *path)
+{
+	struct request request = { .op = OP_OPEN, .path = path };
 	const struct attributes *wanted = &transfer->attributes;
 	struct copy *copy = transfer->copy;
 	struct outcome ignored = { 0 };
@@ -115,7 +138,9 @@ static bool is_there_already(struct transfer *transfer)
 	transfer->destination = request.handle;
 	there = attributes_match(&reply.attributes, wanted) &&
 		reply.attributes.mode == (wanted->mode & (S_IFMT | ACCESSPERMS)) &&
-		!measure_same(transfer, wanted->bytes, &same) && same == wanted->bytes;
+		!measure_same(transfer, wanted->bytes, &same) && same == wanted->bytes &&
+		has_stored_sums(transfer, same);
+	transfer->entry.block_count = 0;
 	transfer->destination = 0;
 	request = (struct request){ .op = OP_CLOSE,
 				    .flags = there ? REQUEST_SYNC : 0,
@@ -133,7 +158,7 @@ static int create_destination(struct transfer *transfer, uint64_t *offset)
 				   .flags = transfer->item->is_stream ? REQUEST_STREAM : 0,
 				   .base = copy->to.base,
 				   .attributes = transfer->attributes,
-				   .path = transfer->item->to };
+				   .path = transfer->item->staged ?: transfer->item->to };
 	int error = store_take_handle(copy->store, &transfer->destination);
 	struct reply reply;
 
@@ -151,6 +176,8 @@ static int create_destination(struct transfer *transfer, uint64_t *offset)
 		return error;
 	reply.offset = min_u64(reply.offset, transfer->attributes.bytes);
 	error = measure_same(transfer, reply.offset - reply.offset % BLOCK_BYTES, offset);
+	if (!has_stored_sums(transfer, *offset))
+		*offset = transfer->entry.block_count = 0;
 	request =
 		(struct request){ .op = OP_TRUNCATE, .handle = request.handle, .offset = *offset };
 	return error ?: side_call(&copy->to, &request, NULL, NULL);
@@ -230,13 +257,16 @@ static int write_extent(struct transfer *transfer, uint64_t offset, const struct
 	struct copy *copy = transfer->copy;
 	int error = 0;
 
+	if (extent->chunk && !is_all_zeros(extent->chunk->data, extent->payload.length) &&
+	    (error = entry_add_block(&transfer->entry, &(struct block){ offset / BLOCK_BYTES,
+									extent->payload.sum }))) {
+		store_give_chunk(copy->store, extent->chunk);
+		return error;
+	}
 	if (copy->to_output)
 		return print_extent(transfer, offset, extent);
 	if (!extent->chunk)
 		return 0;
-	if (copy->saved && !is_all_zeros(extent->chunk->data, extent->payload.length))
-		error = entry_add_block(&transfer->entry, &(struct block){ offset / BLOCK_BYTES,
-									   extent->payload.sum });
 	side_send(&copy->to,
 		  &(struct request){ .op = OP_WRITE,
 				     .handle = transfer->destination,
@@ -244,7 +274,25 @@ static int write_extent(struct transfer *transfer, uint64_t offset, const struct
 				     .limit = extent->payload.length,
 				     .payload = extent->payload },
 		  extent->chunk, &transfer->outcome, NULL);
-	return error ?: store_check(copy->store, &transfer->outcome);
+	return store_check(copy->store, &transfer->outcome);
+}
+
+/* Books the time that the bytes take at the limit, and waits for its end. */
+static void pace(struct copy *copy, uint64_t bytes)
+{
+	uint64_t rate = copy->options.bytes_per_second, before_ns = copy->paced_ns, end_ns;
+	struct timespec end;
+
+	if (!rate)
+		return;
+	do {
+		/* The time that the last block took to move counts too. */
+		uint64_t takes_ns = bytes * NS_PER_S / rate, now_ns = clock_now_ns();
+
+		end_ns = max_u64((before_ns ?: now_ns) + takes_ns, now_ns);
+	} while (!atomic_compare_exchange_weak(&copy->paced_ns, &before_ns, end_ns));
+	end = timespec_from_ns(end_ns);
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
 }
 
 static int move_data(struct transfer *transfer)
@@ -262,13 +310,51 @@ static int move_data(struct transfer *transfer)
 	while (!error && offset < transfer->attributes.bytes &&
 	       !(error = store_check(copy->store, &copy->outcome)) &&
 	       !(error = read_extent(transfer, offset, &extent))) {
+		uint64_t sent = extent.chunk ? extent.payload.length : 0;
+
 		copy->bytes_done += extent.end - offset;
-		copy->bytes_sent += extent.chunk ? extent.payload.length : 0;
+		copy->bytes_sent += sent;
 		error = write_extent(transfer, offset, &extent);
 		offset = extent.end;
+		pace(copy, sent);
 	}
 	fetcher_cancel(&transfer->fetcher);
 	return error;
+}
+
+/* If a second reading gives the same sums, then between the two the file held just this. */
+static int read_again(struct transfer *transfer)
+{
+	const struct entry *first = &transfer->entry;
+	uint64_t bytes = transfer->attributes.bytes;
+	struct reply again = { 0 };
+	bool is_same = true;
+	size_t next = 0;
+
+	while (is_same && again.offset < bytes) {
+		int error =
+			scan(&transfer->copy->from, transfer->source, again.offset, bytes, &again);
+
+		if (error)
+			return error;
+		for (size_t i = 0; is_same && i < again.block_count; i++, next++)
+			is_same = next < first->block_count &&
+				  block_equal(&first->blocks[next], &again.blocks[i]);
+	}
+	return is_same && next == first->block_count ? 0 : source_changed(transfer->item->from);
+}
+
+static int check_still(struct transfer *transfer)
+{
+	struct request request = { .op = OP_MAY_HAVE_CHANGED, .handle = transfer->source };
+	struct reply reply = { .flags = REPLY_UNSURE };
+	int error = 0;
+
+	if (transfer->item->stored || transfer->item->is_stream)
+		return 0;
+	if (transfer->attributes.bytes >= WATCHED_BYTES_MIN)
+		error = side_call(&transfer->copy->from, &request, NULL, &reply);
+	return error || !(reply.flags & REPLY_UNSURE) ? error : read_again(transfer);
 }
 
 static int add_to_manifest(struct transfer *transfer)
@@ -280,17 +366,17 @@ static int add_to_manifest(struct transfer *transfer)
 	return checkpoint_add_entry(transfer->copy->saved, &transfer->entry);
 }
 
-int copy_file(struct copy *copy, const struct item *item)
+int copy_file(struct copy *copy, struct item *item)
 {
 	struct transfer transfer = { .copy = copy, .item = item };
-	bool may_be_there = !copy->saved && !copy->to_output && !item->is_stream &&
-			    !plan_is_in_new_directory(&copy->plan, item);
 	int error = open_source(&transfer);
 
-	if (!error && may_be_there && is_there_already(&transfer))
+	item->is_there = !error && item->may_be_there && is_there_already(&transfer, item->to);
+	if (item->is_there || copy_has(copy, ADV_COPY_DRY_RUN) ||
+	    (!error && item->staged && is_there_already(&transfer, item->staged)))
 		copy->bytes_done += transfer.attributes.bytes;
 	else if (!error)
-		error = move_data(&transfer);
+		error = move_data(&transfer) ?: check_still(&transfer);
 	store_spoil(copy->store, &transfer.outcome, error);
 
 	/* Closing the source tells whether it changed, and only then may the copy get its name. */
@@ -302,6 +388,7 @@ int copy_file(struct copy *copy, const struct item *item)
 		error ? (struct request){ .op = OP_CLOSE }
 		      : (struct request){ .op = OP_FINISH, .attributes = transfer.attributes });
 	error = store_wait(copy->store, &transfer.outcome);
+	copy_heed(copy, transfer.outcome.flags);
 	if (!error && copy->saved)
 		error = add_to_manifest(&transfer);
 	entry_free(&transfer.entry);

@@ -192,6 +192,21 @@ const struct entry *entries_find(const struct entries *sorted, const char *path)
 			     : NULL;
 }
 
+static int by_directory(const void *directory, const void *entry)
+{
+	const char *path = ((const struct entry *)entry)->path;
+	size_t length = strlen(directory);
+
+	return strncmp(directory, path, length) ?: '/' - (uint8_t)path[length];
+}
+
+bool entries_hold(const struct entries *sorted, const char *path)
+{
+	return entries_find(sorted, path) ||
+	       (sorted->count &&
+		bsearch(path, sorted->at, sorted->count, sizeof(*sorted->at), by_directory));
+}
+
 int entries_visit(const struct entries *entries,
 		  int (*visit)(void *context, const struct adv_file_info *file), void *context)
 {

@@ -50,6 +50,8 @@ int entries_decode(struct entries *entries, struct codec *codec);
 /* By path, so that a directory comes before what it holds. */
 void entries_sort(struct entries *entries);
 const struct entry *entries_find(const struct entries *sorted, const char *path);
+/* Whether an entry has that path, or lies beneath it. */
+bool entries_hold(const struct entries *sorted, const char *path);
 /* Leaves out the entry for the top directory, whose path is "". */
 int entries_visit(const struct entries *entries,
 		  int (*visit)(void *context, const struct adv_file_info *file), void *context);

@@ -26,9 +26,11 @@ bool codec_claim(struct codec codec, struct claim *claim)
 	codec_magic(&codec, MAGIC);
 	codec_field(&codec, claim->version);
 	codec_field(&codec, claim->flags);
+	codec_field(&codec, claim->timeout_s);
 	codec_bytes(&codec, claim->public_key, sizeof(claim->public_key));
 	codec_lanes(&codec, &claim->lanes);
-	return codec_require(&codec, claim->lanes.count);
+	return codec_require(&codec, claim->lanes.count &&
+					     claim->timeout_s <= ADV_TIMEOUT_MAX / ADV_SECOND);
 }
 
 bool codec_verdict(struct codec codec, struct verdict *verdict)

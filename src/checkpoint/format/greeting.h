@@ -8,14 +8,14 @@
 #include "checkpoint/format/bounds.h"
 #include "checkpoint/format/codec.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define PUBLIC_KEY_BYTES 32
 #define PROOF_BYTES 32
 #define VERDICT_TEXT_BYTES 200
 
 #define LANES_BYTES (2 + LANES_MAX * sizeof(struct adv_address))
 #define HELLO_BYTES (14 + PUBLIC_KEY_BYTES + sizeof(union ibv_gid))
-#define CLAIM_BYTES (12 + PUBLIC_KEY_BYTES + LANES_BYTES + PROOF_BYTES)
+#define CLAIM_BYTES (16 + PUBLIC_KEY_BYTES + LANES_BYTES + PROOF_BYTES)
 #define VERDICT_BYTES (4 + LANES_BYTES + VERDICT_TEXT_BYTES + PROOF_BYTES)
 
 enum greeting_flags {
@@ -38,6 +38,7 @@ struct hello {
 
 struct claim {
 	uint16_t version, flags;
+	uint32_t timeout_s; /* the client's, which the server must outlast */
 	uint8_t public_key[PUBLIC_KEY_BYTES];
 	struct lanes lanes;
 };

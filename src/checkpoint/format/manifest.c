@@ -25,6 +25,18 @@ void codec_summary(struct codec *codec, struct summary *summary)
 	codec_field(codec, summary->committed_s);
 }
 
+void summary_add(struct summary *total, const struct summary *part)
+{
+	if (!total->identity.ranks) {
+		total->identity.ranks = part->identity.ranks;
+		total->identity.attempt = part->identity.attempt;
+	}
+	total->files += part->files;
+	total->bytes += part->bytes;
+	if (part->committed_s > total->committed_s)
+		total->committed_s = part->committed_s;
+}
+
 /* Every version keeps this header, so that a later version can be told from a damaged one. */
 static uint32_t codec_header(struct codec *codec, struct summary *summary)
 {

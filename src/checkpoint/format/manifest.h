@@ -26,6 +26,9 @@ struct manifest {
 void codec_identity(struct codec *codec, struct identity *identity);
 void codec_summary(struct codec *codec, struct summary *summary);
 
+/* Adds a rank's header to the sum of its checkpoint's. The first says how many ranks there are. */
+void summary_add(struct summary *total, const struct summary *part);
+
 /* Sorts and counts the entries, and encodes all into `*bytes`, which is to be freed. */
 int manifest_encode(struct manifest *manifest, uint8_t **bytes, size_t *size);
 

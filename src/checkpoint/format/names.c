@@ -80,6 +80,14 @@ const char *path_leaf(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+bool path_is_beneath(const char *path, const char *directory)
+{
+	size_t length = strlen(directory);
+
+	return !strncmp(path, directory, length) &&
+	       (!length || directory[length - 1] == '/' || !path[length] || path[length] == '/');
+}
+
 int job_check(const char *job)
 {
 	size_t length = job ? strlen(job) : 0;

@@ -19,6 +19,9 @@ char *path_join(const char *directory, const char *name);
 /* What follows the last slash. */
 const char *path_leaf(const char *path);
 
+/* Whether `path` is `directory` or lies in it, going by the names. All lies in "". */
+bool path_is_beneath(const char *path, const char *directory);
+
 int job_check(const char *job);
 
 /* Reads a number of a checkpoint or rank as the server writes it: digits, with no zero in front. */

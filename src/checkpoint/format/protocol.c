@@ -1,6 +1,8 @@
 /* Encodes requests and replies, and checks every field that has a bound. */
 #include "checkpoint/format/protocol.h"
 
+#include <stdio.h>
+
 #include "engine/error.h"
 
 #define ERRNO_MAX 4095
@@ -16,6 +18,12 @@ int payload_check(const struct payload *payload, const void *data, const char *p
 		    path);
 }
 
+int source_changed(const char *path)
+{
+	return fail(-ESTALE,
+		    PATH_FORMAT " changed while it was being read; copy it once it is still", path);
+}
+
 int scan_check(const struct request *request, const struct reply *reply)
 {
 	if (reply->offset > request->offset && reply->offset <= request->limit &&
@@ -23,6 +31,12 @@ int scan_check(const struct request *request, const struct reply *reply)
 	    (!reply->block_count || reply->blocks[0].index >= request->offset / BLOCK_BYTES))
 		return 0;
 	return fail(-EPROTO, "the server summed another part of a file than was asked");
+}
+
+void reply_fail(struct reply *reply, int error)
+{
+	*reply = (struct reply){ .slot = reply->slot, .error = (uint16_t)-error };
+	snprintf(reply->text, sizeof(reply->text), "%s", adv_last_error());
 }
 
 static void codec_payload(struct codec *codec, struct payload *payload)
@@ -132,6 +146,9 @@ void codec_piece(struct codec *codec, uint64_t *offset, uint32_t *length)
 void codec_listing(struct codec *codec, struct listing *listing)
 {
 	codec_summary(codec, &listing->summary);
-	codec_field(codec, listing->damaged);
+	codec_field(codec, listing->state);
+	codec_field(codec, listing->ranks_missing);
+	codec_text(codec, listing->missing, MISSING_TEXT_MAX);
+	codec_text(codec, listing->job, JOB_BYTES_MAX);
 	codec_require(codec, listing->summary.identity.number <= NUMBER_MAX);
 }

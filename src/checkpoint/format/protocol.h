@@ -13,13 +13,17 @@
 #define REPLY_TEXT_MAX 447
 #define SCAN_BLOCKS_MAX 16
 #define PIECE_HEADER_BYTES 12
+#define MISSING_TEXT_MAX 255
 
-/* `base` is 0 for the served directory, or a handle from OP_BEGIN or OP_PIN. */
+/* `base` is 0 for the served directory, or a handle from OP_BEGIN or OP_RESTORE. */
 enum op {
 	OP_PING,
 	OP_CLOSE, /* any handle. Fails if a file that was being read has changed */
+	OP_MAY_HAVE_CHANGED, /* a file that was read -> REPLY_UNSURE */
 
 	OP_STAT, /* path -> payload: its entry */
+	OP_RESOLVE, /* path -> payload: the same without links. Only where paths are the user's own
+		     */
 	OP_OPEN, /* path -> attributes */
 	OP_LIST, /* -> payload: more entries, or none at the end */
 	OP_READ, /* offset, length -> payload; or none, and the offset where the hole ends */
@@ -37,10 +41,12 @@ enum op {
 	/* In these, `path` is a job. */
 	OP_BEGIN, /* identity -> identity */
 	OP_COMMIT, /* closes the handle */
-	OP_PIN, /* identity -> identity */
+	OP_RESTORE, /* identity -> identity */
 	OP_VERIFY, /* one step */
 	OP_CATALOG, /* offset: the least number -> payload: listings */
+	OP_UNFINISHED, /* of all jobs for "". offset: how many to skip -> payload: listings */
 	OP_DISCARD, /* identity */
+	OP_MARK, /* identity. Sets the state bits in `offset`, and clears those in `limit` */
 	OP_COUNT
 };
 
@@ -51,15 +57,22 @@ enum request_flags {
 	REQUEST_MANIFEST = 1 << 3, /* OP_CREATE: the rank's manifest */
 	REQUEST_JOBS = 1 << 4, /* OP_OPEN: the list of jobs */
 	REQUEST_SYNC = 1 << 5, /* OP_CLOSE: sync the file */
-	REQUEST_AT_MOST = 1 << 6, /* OP_PIN: the highest number up to the one given */
-	REQUEST_AFRESH = 1 << 7, /* OP_PIN: forget what earlier checks found */
-	REQUEST_FLAGS = (1 << 8) - 1
+	REQUEST_AT_MOST = 1 << 6, /* OP_RESTORE: the highest number up to the one given */
+	REQUEST_AFRESH = 1 << 7, /* OP_RESTORE: forget what earlier checks found */
+	REQUEST_MAY_BE_EMPTY = 1 << 8, /* OP_COMMIT */
+	/* OP_MKDIR, OP_STAT, OP_SETTLE: leave, look for or remove the marker of a tree's copy. */
+	REQUEST_MARKER = 1 << 9, /* `offset` tells the source */
+	REQUEST_WATCH = 1 << 10, /* OP_OPEN: OP_MAY_HAVE_CHANGED will be asked */
+	REQUEST_FLAGS = (1 << 11) - 1
 };
 
 enum reply_flags {
 	REPLY_CREATED = 1 << 0, /* OP_MKDIR */
 	REPLY_COMPLETE = 1 << 1, /* OP_COMMIT: by this rank. OP_VERIFY: all is checked */
 	REPLY_WAIT = 1 << 2, /* OP_VERIFY: others are checking the rest */
+	REPLY_UNSURE = 1 << 3, /* OP_MAY_HAVE_CHANGED: only reading it again can tell */
+	REPLY_MARKED = 1 << 4, /* OP_STAT */
+	REPLY_ATTRIBUTES_REFUSED = 1 << 5, /* the file system keeps no mode, or no time */
 };
 
 /* Of an encrypted payload. */
@@ -102,10 +115,14 @@ struct reply {
 	};
 };
 
-/* One line of OP_CATALOG. */
+/* One line of OP_CATALOG or OP_UNFINISHED. */
 struct listing {
 	struct summary summary;
-	uint8_t damaged;
+	uint8_t state; /* enum adv_checkpoint_state */
+	/* Only of an unfinished one. */
+	uint32_t ranks_missing;
+	char missing[MISSING_TEXT_MAX + 1];
+	char job[JOB_BYTES_MAX + 1];
 };
 
 static inline bool op_sends_payload(enum op op)
@@ -115,7 +132,8 @@ static inline bool op_sends_payload(enum op op)
 
 static inline bool op_fetches_payload(enum op op)
 {
-	return op == OP_STAT || op == OP_LIST || op == OP_READ || op == OP_CATALOG;
+	return op == OP_STAT || op == OP_RESOLVE || op == OP_LIST || op == OP_READ ||
+	       op == OP_CATALOG || op == OP_UNFINISHED;
 }
 
 static inline struct payload payload_of(const void *data, uint32_t length)
@@ -126,8 +144,14 @@ static inline struct payload payload_of(const void *data, uint32_t length)
 /* -EBADMSG, with a message that names `path`, unless the data has its sum. NULL never has. */
 int payload_check(const struct payload *payload, const void *data, const char *path);
 
+/* Fails with -ESTALE, for a file that changed while it was being read. */
+int source_changed(const char *path);
+
 /* -EPROTO unless the reply to an OP_SCAN moves on, and keeps within what was asked. */
 int scan_check(const struct request *request, const struct reply *reply);
+
+/* Makes it the refusal of its request, with this thread's last message. */
+void reply_fail(struct reply *reply, int error);
 
 /* These return the size, or 0 if the message breaks a bound. */
 size_t request_encode(struct request *request, uint8_t bytes[REQUEST_BYTES_MAX]);

@@ -1,7 +1,14 @@
-/* Proofs, sealed messages and sealed payloads, all by libsodium. */
+/*
+ * Proofs and sealed messages, by libsodium. Payloads are sealed by libgcrypt's AES-OCB, which is
+ * ten times as fast as libsodium's ChaCha20-Poly1305.
+ */
 #include "checkpoint/link/cipher.h"
 
+#include <gcrypt.h>
 #include <sodium.h>
+
+#include "base/vectors.h"
+#include "engine/error.h"
 
 struct nonce {
 	uint8_t bytes[crypto_aead_chacha20poly1305_ietf_NPUBBYTES];
@@ -90,25 +97,44 @@ bool cipher_open_message(struct cipher *cipher, uint8_t *message, size_t *size)
 	return true;
 }
 
-void cipher_seal_payload(struct cipher *cipher, void *sealed, const void *plain,
-			 struct payload *payload)
+/* Close `*handle` whatever the outcome. */
+static gcry_error_t start_payload(gcry_cipher_hd_t *handle, const struct key *key,
+				  const struct seal *seal)
 {
-	struct nonce nonce;
+	struct nonce nonce = nonce_of(seal->nonce);
 
-	payload->seal.nonce = atomic_fetch_add(&cipher->payloads_sealed, 1);
-	nonce = nonce_of(payload->seal.nonce);
-	crypto_aead_chacha20poly1305_ietf_encrypt_detached(
-		sealed, payload->seal.tag, NULL, plain, payload->length, NULL, 0, NULL, nonce.bytes,
-		cipher->payload_keys[cipher->role].bytes);
+	return gcry_cipher_open(handle, GCRY_CIPHER_AES256, GCRY_CIPHER_MODE_OCB, 0)
+		       ?: gcry_cipher_setkey(*handle, key, sizeof(*key))
+		       ?: gcry_cipher_setiv(*handle, &nonce, sizeof(nonce))
+		       ?: gcry_cipher_final(*handle);
 }
 
-bool cipher_open_payload(const struct cipher *cipher, void *data, const struct payload *payload)
+int cipher_seal_payload(struct cipher *cipher, void *sealed, const void *plain,
+			struct payload *payload)
 {
-	struct nonce nonce = nonce_of(payload->seal.nonce);
+	gcry_cipher_hd_t handle = NULL;
+	gcry_error_t error;
 
-	return !crypto_aead_chacha20poly1305_ietf_decrypt_detached(
-		data, NULL, data, payload->length, payload->seal.tag, NULL, 0, nonce.bytes,
-		cipher->payload_keys[!cipher->role].bytes);
+	payload->seal.nonce = atomic_fetch_add(&cipher->payloads_sealed, 1);
+	error = start_payload(&handle, &cipher->payload_keys[cipher->role], &payload->seal)
+			?: gcry_cipher_encrypt(handle, sealed, payload->length, plain, payload->length)
+			?: gcry_cipher_gettag(handle, payload->seal.tag, sizeof(payload->seal.tag));
+	gcry_cipher_close(handle);
+	vectors_tidy();
+	return error ? fail(-EIO, "libgcrypt cannot encrypt: %s", gcry_strerror(error)) : 0;
+}
+
+bool cipher_open_payload(const struct cipher *cipher, void *plain, const void *sealed,
+			 const struct payload *payload)
+{
+	gcry_cipher_hd_t handle = NULL;
+	gcry_error_t error = start_payload(&handle, &cipher->payload_keys[!cipher->role], &payload->seal)
+			?: gcry_cipher_decrypt(handle, plain, payload->length, sealed, payload->length)
+			?: gcry_cipher_checktag(handle, payload->seal.tag, sizeof(payload->seal.tag));
+
+	gcry_cipher_close(handle);
+	vectors_tidy();
+	return !error;
 }
 
 void cipher_end(struct cipher *cipher)

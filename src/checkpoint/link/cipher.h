@@ -37,9 +37,10 @@ size_t cipher_seal_message(const struct cipher *cipher, uint8_t *message, size_t
 /* Opens in place. False unless it is the very next message that the peer sealed. */
 bool cipher_open_message(struct cipher *cipher, uint8_t *message, size_t *size);
 
-/* Any thread. `sealed` may be `plain`. */
-void cipher_seal_payload(struct cipher *cipher, void *sealed, const void *plain,
-			 struct payload *payload);
-bool cipher_open_payload(const struct cipher *cipher, void *data, const struct payload *payload);
+/* Any thread. `plain` must not be open to RDMA. Opening fails for data that is not the peer's. */
+int cipher_seal_payload(struct cipher *cipher, void *sealed, const void *plain,
+			struct payload *payload);
+bool cipher_open_payload(const struct cipher *cipher, void *plain, const void *sealed,
+			 const struct payload *payload);
 
 void cipher_end(struct cipher *cipher);

@@ -3,8 +3,8 @@
 
 #include "engine/error.h"
 
-/* 8 tries of 2 s. The TCP connection tells of a dead peer sooner; this must outlast a busy one. */
-#define ACK_TIMEOUT 19
+#define SILENCE_NS_MIN (60 * ADV_SECOND)
+#define RETRIES 7
 
 static int open_device(struct fabric *fabric, const struct fabric_plan *plan)
 {
@@ -78,9 +78,18 @@ void fabric_close(struct fabric *fabric)
 	adv_device_close(fabric->device);
 }
 
-int fabric_add_lane(struct fabric *fabric, struct adv_qp_options *options, struct adv_qp **qp)
+uint64_t fabric_silence_ns(uint64_t timeout_ns)
 {
-	options->ack_timeout = ACK_TIMEOUT;
+	return max_u64(2 * timeout_ns, SILENCE_NS_MIN);
+}
+
+int fabric_add_lane(struct fabric *fabric, struct adv_qp_options *options, uint64_t silence_ns,
+		    struct adv_qp **qp)
+{
+	options->ack_timeout = 1;
+	while (options->ack_timeout < 31 &&
+	       RETRIES * (UINT64_C(4096) << options->ack_timeout) < silence_ns)
+		options->ack_timeout++;
 	options->inline_bytes = 256;
 	if (!options->on_receive)
 		options->flags |= ADV_QP_NO_RECEIVES;

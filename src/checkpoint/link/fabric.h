@@ -27,8 +27,15 @@ struct fabric_plan {
 int fabric_open(struct fabric *fabric, const struct fabric_plan *plan);
 void fabric_close(struct fabric *fabric);
 
+/*
+ * How long all beneath a client's time-out must bear silence. After a pause, a transport that backs
+ * off can need as long again to retransmit.
+ */
+uint64_t fabric_silence_ns(uint64_t timeout_ns);
+
 /* Creates one of a connection's QPs, with the options that both ends share added. */
-int fabric_add_lane(struct fabric *fabric, struct adv_qp_options *options, struct adv_qp **qp);
+int fabric_add_lane(struct fabric *fabric, struct adv_qp_options *options, uint64_t silence_ns,
+		    struct adv_qp **qp);
 
 /* Seals an encoded message in place, and posts it. -EAGAIN as for adv_send(). */
 int fabric_send(struct adv_qp *qp, struct cipher *cipher, uint8_t *message, size_t size);

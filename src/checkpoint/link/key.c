@@ -4,6 +4,8 @@
 #include <adverb/server.h>
 #include <ctype.h>
 #include <fcntl.h>
+#include <gcrypt.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,8 +25,16 @@ struct checked_key {
 	uint8_t check[CHECK_BYTES];
 };
 
-static int start_sodium(void)
+static void start_gcrypt(void)
 {
+	gcry_check_version(NULL);
+}
+
+static int start_ciphers(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, start_gcrypt);
 	return sodium_init() < 0 ? fail(-EIO, "libsodium cannot start") : 0;
 }
 
@@ -97,7 +107,7 @@ int key_parse(const char *text, size_t size, struct key *key)
 int key_load(const char *path, struct key *key)
 {
 	char text[KEY_FILE_BYTES_MAX + 1];
-	int fd, error = start_sodium();
+	int fd, error = start_ciphers();
 	ssize_t size;
 
 	*key = (struct key){ 0 };
@@ -118,14 +128,16 @@ int key_check_flags(uint64_t flags, const char *path)
 {
 	if (flags & ADV_STORE_ENCRYPT && !path)
 		return fail(-EINVAL, "encryption needs a key; make one with `adverb keygen`");
-	return option_check_flags(flags, "flags", ADV_STORE_ENCRYPT);
+	if (flags & ADV_STORE_ENCRYPT && flags & ADV_STORE_NO_ENCRYPT)
+		return fail(-EINVAL, "encryption is both demanded and declined");
+	return option_check_flags(flags, "flags", ADV_STORE_ENCRYPT | ADV_STORE_NO_ENCRYPT);
 }
 
 int adv_key_generate(const char *path)
 {
 	struct checked_key fresh;
 	char line[sizeof(PREFIX) + 2 * sizeof(fresh)] = PREFIX;
-	int fd, error = start_sodium();
+	int fd, error = start_ciphers();
 
 	if (error)
 		return error;

@@ -6,7 +6,7 @@ struct key {
 	uint8_t bytes[32];
 };
 
-/* Starts libsodium too. With a NULL path the key is all zeros, and proves nothing. */
+/* Starts the ciphers too. With a NULL path the key is all zeros, and proves nothing. */
 int key_load(const char *path, struct key *key);
 
 /* Fails with a message that goes on from the file's name. */

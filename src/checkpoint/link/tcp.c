@@ -2,11 +2,16 @@
 #include "checkpoint/link/tcp.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 /* The kernel's table is read in parts, and can skip a socket while others come and go. */
 #define TABLE_READINGS 3
@@ -69,10 +74,40 @@ bool tcp_peer_is_own_user(int fd)
 	return owner == (long)geteuid();
 }
 
-void tcp_watch_peer(int fd)
+void tcp_watch_peer(int fd, uint64_t silence_ns)
 {
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 20 }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ 5 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ 6 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ (int)(silence_ns / NS_PER_MS) },
+		   sizeof(int));
+}
+
+void tcp_send_status(int fd, enum status_kind kind, const char *text)
+{
+	struct status status = { .kind = (uint8_t)kind };
+
+	snprintf(status.text, sizeof(status.text), "%s", text);
+	send(fd, &status, sizeof(status), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+struct status tcp_receive_status(int fd)
+{
+	struct status status = { 0 };
+	ssize_t got = recv(fd, &status, sizeof(status), MSG_DONTWAIT);
+
+	status.text[sizeof(status.text) - 1] = '\0';
+	if (got == sizeof(status) || (got < 0 && (errno == EAGAIN || errno == EINTR)))
+		return status;
+	if (got < 0 && errno != ECONNRESET)
+		return (struct status){ STATUS_FAREWELL,
+					"its host is down, or the network is cut" };
+	return (struct status){ STATUS_CLOSED, "it ended, or closed the connection" };
+}
+
+bool tcp_is_acknowledged(int fd)
+{
+	int waiting = 0;
+
+	return !ioctl(fd, SIOCOUTQ, &waiting) && !waiting;
 }

@@ -23,7 +23,9 @@ static uint16_t hello_flags(const struct adv_server *server)
 	bool is_ethernet = device->port_attributes->link_layer == IBV_LINK_LAYER_ETHERNET;
 
 	return (server->has_key ? GREETING_KEYED : 0) | (is_ethernet ? GREETING_ETHERNET : 0) |
-	       (server->options.flags & ADV_STORE_ENCRYPT ? GREETING_ENCRYPT : 0);
+	       (server->has_key && !(server->options.flags & ADV_STORE_NO_ENCRYPT)
+			? GREETING_ENCRYPT
+			: 0);
 }
 
 void client_arrive(struct adv_server *server, int socket)
@@ -51,7 +53,6 @@ void client_arrive(struct adv_server *server, int socket)
 	list_append(&server->newcomers, &client->node);
 	server->newcomer_count++;
 
-	tcp_watch_peer(socket);
 	cipher_start(&client->cipher, ROLE_SERVER, hello.public_key);
 	codec_hello(encoder(client->transcript.hello, HELLO_BYTES), &hello);
 	if (!send_whole(socket, client->transcript.hello, HELLO_BYTES) ||
@@ -80,7 +81,7 @@ static int connect_lanes(struct client *client, const struct lanes *theirs, stru
 				    .on_room = jobs_on_room, .on_error = on_lane_error,
 				    .send_depth = LANE_DEPTH,
 				    .receive_depth = i ? 1 : OWN_RECEIVES),
-			&client->lanes[i]);
+			client->silence_ns, &client->lanes[i]);
 
 		if (error)
 			return error;
@@ -112,6 +113,8 @@ static int judge(struct client *client, struct verdict *verdict)
 	if (server->client_count == server->info.clients)
 		return fail(-EUSERS, "the server has its %u clients; try later, or raise --clients",
 			    server->info.clients);
+	client->silence_ns = fabric_silence_ns(claim.timeout_s * NS_PER_S);
+	tcp_watch_peer(client->socket, client->silence_ns);
 	client->encrypts = (claim.flags | hello_flags(server)) & GREETING_ENCRYPT;
 	verdict->flags = server->options.memory_bytes ? GREETING_IN_MEMORY : 0;
 	return connect_lanes(client, &claim.lanes, &verdict->lanes);
@@ -143,7 +146,29 @@ static void answer_claim(struct client *client)
 	server->client_count++;
 }
 
-/* After the greeting the socket only tells of the client's end. */
+/* Returns whether the client has gone. */
+static bool read_status(struct client *client)
+{
+	struct status status = tcp_receive_status(client->socket);
+	bool is_busy = client->job_count || session_is_busy(&client->session);
+	bool waits_for_client =
+		!client->job_count || client->transfer_count || !list_empty(&client->outbox);
+
+	if (status.kind == STATUS_QUERY) {
+		tcp_send_status(client->socket, waits_for_client ? STATUS_WAITING : STATUS_WORKING,
+				"");
+		catalog_notice(&client->server->home.catalog,
+			       "%s has had no answer within its time-out: %s", client->name,
+			       waits_for_client ? "the network was cut, or this server was stopped"
+						: "the disk hangs, or is too busy");
+	} else if (status.kind == STATUS_FAREWELL)
+		catalog_notice(&client->server->home.catalog, "lost %s: %s", client->name,
+			       status.text);
+	else if (status.kind == STATUS_CLOSED && is_busy)
+		catalog_notice(&client->server->home.catalog,
+			       "lost %s: it left with work unfinished", client->name);
+	return status.kind >= STATUS_FAREWELL;
+}
 void client_read_socket(struct client *client)
 {
 	ssize_t got;
@@ -151,9 +176,8 @@ void client_read_socket(struct client *client)
 	if (client->is_dropped)
 		return;
 	if (client->is_admitted) {
-		bool is_busy = client->job_count || session_is_busy(&client->session);
-
-		client_drop(client, is_busy ? "it left with work unfinished" : NULL);
+		if (read_status(client))
+			client_drop(client, NULL);
 		return;
 	}
 	got = recv(client->socket, client->transcript.claim + client->claim_bytes,
@@ -170,8 +194,11 @@ void client_drop(struct client *client, const char *why)
 
 	if (atomic_exchange(&client->is_dropped, true))
 		return;
-	if (why)
+	/* A QP's failure may only follow from the client's end, and then that is the cause. */
+	if (why && !read_status(client)) {
 		catalog_notice(&server->home.catalog, "lost %s: %s", client->name, why);
+		tcp_send_status(client->socket, STATUS_FAREWELL, why);
+	}
 	/* A forked child may have the socket too, so closing it would not be enough. */
 	epoll_ctl(server->epoll, EPOLL_CTL_DEL, client->socket, NULL);
 	shutdown(client->socket, SHUT_RDWR);

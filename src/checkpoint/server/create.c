@@ -131,7 +131,8 @@ int adv_server_create(const struct adv_server_options *given, struct adv_server 
 	if (!server)
 		return fail_no_memory();
 	server->listener = server->epoll = server->wake_fd = -1;
-	server->home.root = server->home.states = server->home.catalog.root = -1;
+	server->home.root = server->home.states = server->home.lock = server->home.catalog.root =
+		-1;
 	server->info.address = server->address;
 	list_init(&server->newcomers);
 	list_init(&server->clients);

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -16,37 +15,50 @@
 #define ABANDONED_S 86400
 
 /* A killed server's lock lasts until its last write or sync has ended. */
-#define LOCK_TRIES 100
-#define LOCK_PAUSE_US 10000
+#define LOCK_WAIT_MS 1000
 
 static int sync_parent(int directory)
 {
 	int parent = openat(directory, "..", OPEN_DIRECTORY);
-	int result = parent < 0 ? -1 : fsync(parent);
+	int result = parent >= 0 ? directory_sync(parent) : errno == EACCES ? 0 : -1;
 
 	close_if_open(parent);
 	return result;
 }
 
-static int lock_root(struct home *home, const char *path)
+static int open_root(struct home *home, const char *path)
 {
 	bool made = !mkdir(path, 0777);
-	int tries = LOCK_TRIES;
+	int own;
 
 	if (made || errno == EEXIST)
 		home->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (home->root < 0 || (made && sync_parent(home->root)))
 		return fail_errno("cannot serve " PATH_FORMAT, path);
-	while (flock(home->root, LOCK_EX | LOCK_NB)) {
-		if (errno != EWOULDBLOCK)
-			return fail_errno("cannot lock " PATH_FORMAT, path);
-		if (!--tries)
-			return fail(-EBUSY,
-				    "another server has " PATH_FORMAT
-				    "; stop it, or serve another directory",
-				    path);
-		usleep(LOCK_PAUSE_US);
-	}
+	own = directory_make(home->root, PRIVATE_DIRECTORY, 0700);
+	home->states = own < 0 ? -1 : directory_make(own, "resume", 0700);
+	if (home->states >= 0)
+		home->lock = openat(own, "lock", O_RDWR | O_CREAT | OPEN_FILE, 0600);
+	close_if_open(own);
+	return home->lock < 0 ? fail_errno("cannot write in " PATH_FORMAT, path) : 0;
+}
+
+/* On a regular file, since NFS keeps a lock on a directory to the host that took it. */
+static int lock_root(struct home *home, const char *path)
+{
+	if (!file_lock(home->lock, LOCK_WAIT_MS))
+		return 0;
+	if (errno == EWOULDBLOCK)
+		return fail(-EBUSY,
+			    "another server has " PATH_FORMAT
+			    "; stop it, or serve another directory",
+			    path);
+	if (errno != ENOLCK)
+		return fail_errno("cannot lock " PATH_FORMAT, path);
+	catalog_notice(&home->catalog,
+		       "the file system of " PATH_FORMAT
+		       " has no locks, so see to it that no other server uses it",
+		       path);
 	return 0;
 }
 
@@ -78,23 +90,18 @@ static int open_place(struct home *home, uint64_t bytes)
 int home_open(struct home *home, const struct adv_server_options *options)
 {
 	struct catalog *catalog = &home->catalog;
-	int error, own;
+	int error;
 
-	error = lock_root(home, options->directory);
+	catalog->on_notice = options->on_notice;
+	catalog->context = options->context;
+	error = open_root(home, options->directory) ?: lock_root(home, options->directory);
 	if (error)
 		return error;
-	own = directory_make(home->root, PRIVATE_DIRECTORY, 0700);
-	home->states = own < 0 ? -1 : directory_make(own, "resume", 0700);
-	close_if_open(own);
-	if (home->states < 0)
-		return fail_errno("cannot write in " PATH_FORMAT, options->directory);
 	catalog->root = open_place(home, options->memory_bytes);
 	if (catalog->root < 0)
 		return catalog->root;
 	catalog->keep = options->keep;
 	catalog->quota_bytes = options->memory_bytes;
-	catalog->on_notice = options->on_notice;
-	catalog->context = options->context;
 	error = catalog_open(catalog);
 	home->has_catalog = !error;
 	return error;
@@ -110,6 +117,7 @@ void home_close(struct home *home)
 		tree_remove(AT_FDCWD, home->memory_path, NULL);
 	close_if_open(home->catalog.root);
 	close_if_open(home->states);
+	close_if_open(home->lock);
 	close_if_open(home->root);
 }
 

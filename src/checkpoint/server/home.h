@@ -5,13 +5,13 @@
 #include "checkpoint/store/catalog.h"
 
 struct home {
-	int root, states;
+	int root, states, lock;
 	char memory_path[96]; /* "" if checkpoints are on disk */
 	bool has_catalog;
 	struct catalog catalog;
 };
 
-/* Its three descriptors must be -1. Close it whatever the outcome. */
+/* Its four descriptors must be -1. Close it whatever the outcome. */
 int home_open(struct home *home, const struct adv_server_options *options);
 void home_close(struct home *home);
 

@@ -160,17 +160,20 @@ static void on_transfer(void *context, const struct adv_completion *completion)
 static void run(struct work *work)
 {
 	struct job *job = container_of(work, struct job, work);
-	void *payload = job->chunk ? job->chunk->data : NULL;
 	struct client *client = job->client;
+	void *wire = job->chunk ? job->chunk->data : NULL;
+	void *plain = wire && client->encrypts ? work->scratch : wire;
+	int error;
 
 	if (client->is_dropped)
 		return;
 	if (client->encrypts && op_sends_payload(job->request.op) &&
-	    !cipher_open_payload(&client->cipher, payload, &job->request.payload))
-		payload = NULL;
-	session_execute(&client->session, &job->request, payload, &job->reply);
-	if (client->encrypts && job->reply.payload.length)
-		cipher_seal_payload(&client->cipher, payload, payload, &job->reply.payload);
+	    !cipher_open_payload(&client->cipher, plain, wire, &job->request.payload))
+		plain = NULL;
+	session_execute(&client->session, &job->request, plain, &job->reply);
+	if (client->encrypts && job->reply.payload.length &&
+	    (error = cipher_seal_payload(&client->cipher, wire, plain, &job->reply.payload)))
+		reply_fail(&job->reply, error);
 }
 
 static void after_run(struct work *work)

@@ -11,7 +11,6 @@
 #define EVENTS_MAX 64
 #define TICK_NS (250 * NS_PER_MS)
 #define GREETING_NS (60 * NS_PER_S)
-#define STALL_NS (60 * NS_PER_S)
 #define SWEEP_NS (3600 * NS_PER_S)
 #define DRAIN_NS (30 * NS_PER_S)
 /* A copy has no file open for a moment between two. */
@@ -89,8 +88,9 @@ static void check_client(const struct loop *loop, struct client *client, uint64_
 {
 	uint64_t silent_ns = now_ns - min_u64(client->active_ns, now_ns);
 
-	if ((client->transfer_count || !list_empty(&client->outbox)) && silent_ns > STALL_NS)
-		client_drop(client, "it has taken and given no data for a minute");
+	if ((client->transfer_count || !list_empty(&client->outbox)) &&
+	    silent_ns > client->silence_ns)
+		client_drop(client, "no data has moved for twice the client's time-out");
 	else if (loop->drained_ns && now_ns >= loop->drained_ns)
 		client_drop(client, "the server is stopping");
 	else if (loop->drained_ns && silent_ns > DRAIN_IDLE_NS && !client->job_count &&

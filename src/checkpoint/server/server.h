@@ -18,6 +18,8 @@ struct client {
 	char name[TCP_NAME_BYTES];
 	uint64_t active_ns; /* when it came, last sent a request, or a transfer last moved */
 
+	uint64_t silence_ns; /* after which it is given up */
+
 	struct transcript transcript;
 	size_t claim_bytes; /* read so far */
 	struct cipher cipher;
@@ -61,7 +63,7 @@ struct adv_server {
 /* admission.c */
 void client_arrive(struct adv_server *server, int socket);
 void client_read_socket(struct client *client);
-/* Cuts it off, with a notice unless `why` is NULL. It is freed later, after all its work. */
+/* Cuts it off; unless `why` is NULL, both ends are told. It is freed later, after all its work. */
 void client_drop(struct client *client, const char *why);
 /* Starts the end of each dropped client that has no more jobs. */
 void clients_see_off(struct adv_server *server);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
+#include "checkpoint/format/bounds.h"
 #include "engine/error.h"
 
 struct worker {
@@ -13,6 +14,7 @@ struct worker {
 	struct workers *workers;
 	pthread_t thread;
 	sem_t woken;
+	void *scratch;
 };
 
 /* Returns whether the server's thread has to be told. */
@@ -78,6 +80,7 @@ static void *work_until_stopped(void *context)
 			continue;
 		}
 		pthread_mutex_unlock(&workers->lock);
+		work->scratch = worker->scratch;
 		work->run(work);
 		pthread_mutex_lock(&workers->lock);
 		if (pass_on(workers, work)) {
@@ -106,9 +109,13 @@ int workers_start(struct workers *workers, uint32_t count, int done_fd)
 
 		worker->workers = workers;
 		sem_init(&worker->woken, 0, 0);
-		result = thread_spawn(&worker->thread, work_until_stopped, worker);
-		if (result)
+		worker->scratch = aligned_alloc(CACHE_LINE, BLOCK_BYTES);
+		result = worker->scratch ? thread_spawn(&worker->thread, work_until_stopped, worker)
+					 : ENOMEM;
+		if (result) {
+			free(worker->scratch);
 			return fail_verbs(result, "cannot start %u I/O threads", count);
+		}
 	}
 	return 0;
 }
@@ -123,6 +130,7 @@ void workers_stop(struct workers *workers)
 	for (size_t i = 0; i < workers->count; i++) {
 		sem_post(&workers->threads[i].woken);
 		pthread_join(workers->threads[i].thread, NULL);
+		free(workers->threads[i].scratch);
 	}
 	free(workers->threads);
 	workers->threads = NULL;

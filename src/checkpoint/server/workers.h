@@ -8,6 +8,7 @@ struct work {
 	struct list node; /* the submitter's, until it releases the work */
 	void (*run)(struct work *work); /* on an I/O thread */
 	void (*after)(struct work *work); /* on the server's */
+	void *scratch; /* while it runs: the thread's own BLOCK_BYTES, which are not registered */
 	/* Under the workers' lock, once it is chained or released. */
 	struct work *successor;
 	bool is_released, is_behind, has_run;

@@ -8,7 +8,8 @@
 
 #include "checkpoint/format/names.h"
 #include "checkpoint/store/files.h"
-#include "checkpoint/store/pin.h"
+#include "checkpoint/store/reading.h"
+#include "checkpoint/store/verify.h"
 #include "engine/error.h"
 
 const char *attempt_parse_name(const char *name, struct identity *identity)
@@ -38,13 +39,16 @@ static int count_committed(void *context, int directory, const char *name)
 	struct attempt *attempt = context;
 	struct summary summary;
 	uint64_t rank;
+	int error;
 
-	if (!number_parse(name, &name, &rank) || strcmp(name, MANIFEST_SUFFIX) != 0)
+	if (!number_parse(name, &name, &rank) || strcmp(name, MANIFEST_SUFFIX) != 0 ||
+	    attempt->committed++)
 		return 0;
-	if (!attempt->committed++ &&
-	    !summary_read(directory, (uint32_t)rank, MANIFEST_SUFFIX, &summary))
+	error = summary_read(directory, (uint32_t)rank, MANIFEST_SUFFIX, &summary);
+	if (!error)
 		attempt->identity.ranks = summary.identity.ranks;
-	return 0;
+	errno = -error;
+	return error && error != -EBADMSG ? -1 : 0;
 }
 
 int attempt_get(struct catalog *catalog, const char *job, const struct identity *identity,
@@ -95,18 +99,17 @@ void attempt_put(struct catalog *catalog, struct attempt *attempt)
 int attempt_check_vacant(const struct catalog *catalog, const char *job,
 			 const struct identity *identity)
 {
-	int fd = catalog_open_checkpoint(catalog, job, identity->number), error;
+	int marks = catalog_marks(catalog, job, identity->number), fd, error;
 	char name[CATALOG_NAME_BYTES];
 	struct summary summary = { 0 };
-	bool damaged;
 
-	if (fd < 0)
-		return fd == -ENOENT ? 0 : fd;
-	error = summary_read(fd, 0, MANIFEST_SUFFIX, &summary);
-	damaged = is_marked_damaged(fd);
-	close(fd);
-	if (damaged)
+	if (marks < 0)
+		return marks == -ENOENT ? 0 : marks;
+	if (marks & UNUSABLE && !(marks & ADV_CHECKPOINT_PINNED))
 		return 0;
+	fd = catalog_open_checkpoint(catalog, job, identity->number);
+	error = fd < 0 ? fd : summary_read(fd, 0, MANIFEST_SUFFIX, &summary);
+	close_if_open(fd);
 	catalog_name(name, job, identity->number);
 	if (!error && summary.identity.attempt == identity->attempt)
 		return fail(-EALREADY, "this attempt has completed checkpoint %s already", name);
@@ -114,17 +117,32 @@ int attempt_check_vacant(const struct catalog *catalog, const char *job,
 		    name);
 }
 
+int attempt_check_whole(const struct attempt *attempt, bool may_be_empty)
+{
+	struct identity identity = attempt->identity;
+	uint64_t bytes = 0;
+	int error = 0;
+
+	for (identity.rank = 0; !error && identity.rank < identity.ranks; identity.rank++)
+		error = rank_check_presence(attempt->directory, &identity, MANIFEST_SUFFIX, &bytes);
+	if (error || bytes || may_be_empty)
+		return error;
+	return fail(-ENODATA,
+		    "the checkpoint holds no data, and is dropped so that it displaces no "
+		    "other; give --allow-empty if that is meant");
+}
+
 static int move_into_place(struct catalog *catalog, struct attempt *attempt, int job,
 			   const char *number)
 {
 	int saved_errno;
 
-	/* Only a damaged one can be in the way. */
-	pin_detach(catalog, attempt->job, attempt->identity.number);
+	/* Only a damaged or bad one can be in the way. */
+	reading_detach(catalog, attempt->job, attempt->identity.number);
 	if ((catalog_throw_away(catalog, job, number) && errno != ENOENT) ||
 	    renameat(catalog->staging, attempt->name, job, number))
 		return -1;
-	if (!fsync(job) && !fsync(catalog->staging))
+	if (!directory_sync(job) && !directory_sync(catalog->staging))
 		return 0;
 	/* A second fsync would prove nothing, so what is not known to be durable must not show. */
 	saved_errno = errno;
@@ -162,9 +180,9 @@ int attempt_publish(struct catalog *catalog, struct attempt *attempt)
 
 	catalog_name(name, attempt->job, attempt->identity.number);
 	snprintf(job_name, sizeof(job_name), "%c%s", JOB_MARK, attempt->job);
-	if (!error &&
-	    ((job = directory_make(catalog->root, job_name, 0777)) < 0 || fsync(catalog->root) ||
-	     move_into_place(catalog, attempt, job, path_leaf(name))))
+	if (!error && ((job = directory_make(catalog->root, job_name, 0777)) < 0 ||
+		       directory_sync(catalog->root) ||
+		       move_into_place(catalog, attempt, job, path_leaf(name))))
 		error = fail_errno("cannot complete checkpoint %s, which is dropped", name);
 	close_if_open(job);
 	list_remove(&attempt->node);
@@ -173,7 +191,7 @@ int attempt_publish(struct catalog *catalog, struct attempt *attempt)
 		return error;
 	}
 	catalog_notice(catalog, "completed checkpoint %s", name);
-	pin_lift_ceiling(catalog, attempt->job, attempt->identity.attempt);
+	reading_lift_ceiling(catalog, attempt->job, attempt->identity.attempt);
 	directory_each(catalog->staging, supersede, &(struct successor){ catalog, attempt });
 	catalog_prune(catalog, attempt->job);
 	return 0;

@@ -10,7 +10,7 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/partial.h"
-#include "checkpoint/store/pin.h"
+#include "checkpoint/store/reading.h"
 #include "checkpoint/store/staging.h"
 #include "engine/error.h"
 
@@ -33,7 +33,7 @@ void catalog_notice(const struct catalog *catalog, const char *format, ...)
 static int sync_job(void *context, int root, const char *name)
 {
 	int fd = *name == JOB_MARK ? openat(root, name, OPEN_DIRECTORY) : -1;
-	int result = fd < 0 ? 0 : fsync(fd);
+	int result = fd < 0 ? 0 : directory_sync(fd);
 
 	(void)context;
 	close_if_open(fd);
@@ -48,11 +48,11 @@ int catalog_open(struct catalog *catalog)
 	pthread_mutex_init(&catalog->lock, NULL);
 	pthread_mutex_init(&catalog->trash_lock, NULL);
 	list_init(&catalog->attempts);
-	list_init(&catalog->pins);
+	list_init(&catalog->readings);
 	catalog->has_trash = true;
 	catalog->staging = own < 0 ? -1 : directory_make(own, "staging", 0700);
 	catalog->trash = catalog->staging < 0 ? -1 : directory_make(own, "trash", 0700);
-	if (catalog->trash < 0 || fsync(own) || fsync(catalog->root) ||
+	if (catalog->trash < 0 || directory_sync(own) || directory_sync(catalog->root) ||
 	    directory_each(catalog->root, sync_job, NULL) ||
 	    (catalog->quota_bytes && tree_measure(catalog->root, ".", &used_bytes)))
 		error = fail_errno("cannot set up the directory for checkpoints");
@@ -137,16 +137,66 @@ int catalog_open_checkpoint(const struct catalog *catalog, const char *job, uint
 	return fd < 0 ? fail_errno("cannot open checkpoint %s", name) : fd;
 }
 
-bool is_marked_damaged(int checkpoint)
+static const struct note {
+	const char *name;
+	int mark;
+} notes[] = { { DAMAGE_NOTE, ADV_CHECKPOINT_DAMAGED },
+	      { PINNED_NOTE, ADV_CHECKPOINT_PINNED },
+	      { BAD_NOTE, ADV_CHECKPOINT_BAD } };
+
+int catalog_marks(const struct catalog *catalog, const char *job, uint64_t number)
 {
-	return !faccessat(checkpoint, DAMAGE_NOTE, F_OK, 0);
+	int fd = catalog_open_checkpoint(catalog, job, number), marks = fd < 0 ? fd : 0;
+
+	for (size_t i = 0; marks >= 0 && i < ARRAY_SIZE(notes); i++) {
+		int exists = name_exists(fd, notes[i].name);
+
+		if (exists < 0)
+			marks = fail_errno("cannot look into checkpoint %" PRIu64 " of %s", number,
+					   job);
+		else if (exists)
+			marks |= notes[i].mark;
+	}
+	close_if_open(fd);
+	return marks;
 }
 
+static int write_marks(int checkpoint, uint64_t set, uint64_t clear)
+{
+	for (const struct note *note = notes; note < notes + ARRAY_SIZE(notes); note++)
+		if ((set & note->mark && write_small_file(checkpoint, note->name, "", 0)) ||
+		    (clear & note->mark && unlinkat(checkpoint, note->name, 0) && errno != ENOENT))
+			return -1;
+	return directory_sync(checkpoint);
+}
+
+int catalog_mark(struct catalog *catalog, const char *job, uint64_t number, uint64_t set,
+		 uint64_t clear)
+{
+	int fd, error;
+
+	if ((set | clear) & ~(uint64_t)(ADV_CHECKPOINT_PINNED | ADV_CHECKPOINT_BAD) || set & clear)
+		return fail(-EINVAL,
+			    "only 'pinned' and 'bad' can be set or cleared, and not both at once");
+	pthread_mutex_lock(&catalog->lock);
+	error = fd = catalog_open_checkpoint(catalog, job, number);
+	if (fd >= 0)
+		error = write_marks(fd, set, clear)
+				? fail_errno("cannot mark checkpoint %" PRIu64 " of %s", number,
+					     job)
+				: 0;
+	pthread_mutex_unlock(&catalog->lock);
+	close_if_open(fd);
+	return error;
+}
+
+/* Only what the file system says is gone, or corrupt. NFS gives EIO and ESTALE for an outage. */
 int damage_unless_passing(int error)
 {
-	return error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EACCES
-		       ? error
-		       : -EBADMSG;
+	return error == -ENOENT || error == -ELOOP || error == -ENOTDIR || error == -EISDIR ||
+			       error == -ESPIPE || error == -EUCLEAN
+		       ? -EBADMSG
+		       : error;
 }
 
 int summary_read(int directory, uint32_t rank, const char *suffix, struct summary *summary)
@@ -162,7 +212,7 @@ int summary_read(int directory, uint32_t rank, const char *suffix, struct summar
 	return manifest_decode_header(header, (size_t)size, summary);
 }
 
-static int describe(int checkpoint, uint64_t number, struct listing *listing)
+static int describe(int checkpoint, uint64_t number, int marks, struct listing *listing)
 {
 	struct summary *total = &listing->summary, part = { 0 };
 	int error = 0;
@@ -170,16 +220,11 @@ static int describe(int checkpoint, uint64_t number, struct listing *listing)
 	*listing = (struct listing){ .summary.identity.number = number };
 	for (uint32_t rank = 0; !error && (!rank || rank < total->identity.ranks); rank++) {
 		error = summary_read(checkpoint, rank, MANIFEST_SUFFIX, &part);
-		if (error)
-			break;
-		if (!rank)
-			total->identity.ranks = part.identity.ranks;
-		total->files += part.files;
-		total->bytes += part.bytes;
-		if (part.committed_s > total->committed_s)
-			total->committed_s = part.committed_s;
+		if (!error)
+			summary_add(total, &part);
 	}
-	listing->damaged = error == -EBADMSG || is_marked_damaged(checkpoint);
+	listing->state = (uint8_t)(ADV_CHECKPOINT_COMPLETE | marks |
+				   (error == -EBADMSG ? ADV_CHECKPOINT_DAMAGED : 0));
 	return error == -EBADMSG || error == -EPROTONOSUPPORT ? 0 : error;
 }
 
@@ -195,12 +240,13 @@ int catalog_list(struct catalog *catalog, const char *job, uint64_t from, void *
 	error = catalog_numbers(catalog, job, &numbers);
 	for (size_t i = 0; i < numbers.count && !error && listed < LISTINGS_AT_ONCE; i++) {
 		struct listing listing;
-		int fd;
+		int fd, marks;
 
 		if (numbers.at[i] < from)
 			continue;
-		fd = catalog_open_checkpoint(catalog, job, numbers.at[i]);
-		error = fd < 0 ? fd : describe(fd, numbers.at[i], &listing);
+		marks = catalog_marks(catalog, job, numbers.at[i]);
+		fd = marks < 0 ? marks : catalog_open_checkpoint(catalog, job, numbers.at[i]);
+		error = fd < 0 ? fd : describe(fd, numbers.at[i], marks, &listing);
 		close_if_open(fd);
 		if (!error)
 			codec_listing(&codec, &listing);
@@ -264,14 +310,19 @@ int catalog_charge(struct catalog *catalog, int64_t bytes)
 
 static int remove_checkpoint(struct catalog *catalog, const char *job, uint64_t number)
 {
-	int parent = open_job(catalog, job), error = 0;
+	int marks = catalog_marks(catalog, job, number), parent = open_job(catalog, job), error = 0;
 	char name[CATALOG_NAME_BYTES];
 
 	catalog_name(name, job, number);
-	if (pin_exists(catalog, job, number))
+	if (marks < 0)
+		error = marks;
+	else if (marks & ADV_CHECKPOINT_PINNED)
+		error = fail(-EPERM, "checkpoint %s is pinned; first `adverb mark --unpin` it",
+			     name);
+	else if (reading_exists(catalog, job, number))
 		error = fail(-EBUSY, "checkpoint %s is being restored; try again afterwards", name);
 	else if (parent < 0 || catalog_throw_away(catalog, parent, path_leaf(name)) ||
-		 fsync(parent))
+		 directory_sync(parent))
 		error = fail_errno("cannot remove checkpoint %s", name);
 	else
 		catalog_notice(catalog, "removed checkpoint %s", name);
@@ -302,11 +353,10 @@ uint64_t catalog_oldest_kept(const struct catalog *catalog, const char *job)
 	if (catalog->keep)
 		catalog_numbers(catalog, job, &numbers);
 	for (size_t i = numbers.count; i-- && good < catalog->keep;) {
-		int fd = catalog_open_checkpoint(catalog, job, numbers.at[i]);
+		int marks = catalog_marks(catalog, job, numbers.at[i]);
 
-		if (fd >= 0 && !is_marked_damaged(fd) && ++good == catalog->keep)
+		if (marks >= 0 && !(marks & UNUSABLE) && ++good == catalog->keep)
 			oldest = numbers.at[i];
-		close_if_open(fd);
 	}
 	free(numbers.at);
 	return oldest;
@@ -321,9 +371,11 @@ void catalog_prune(struct catalog *catalog, const char *job)
 	if (!oldest)
 		return;
 	catalog_numbers(catalog, job, &numbers);
-	for (size_t i = 0; i < numbers.count && numbers.at[i] < oldest; i++)
-		if (!pin_exists(catalog, job, numbers.at[i]) &&
-		    remove_checkpoint(catalog, job, numbers.at[i]))
+	for (size_t i = 0; i < numbers.count && numbers.at[i] < oldest; i++) {
+		int error = remove_checkpoint(catalog, job, numbers.at[i]);
+
+		if (error && error != -EBUSY && error != -EPERM)
 			catalog_notice(catalog, "%s", adv_last_error());
+	}
 	free(numbers.at);
 }

@@ -16,6 +16,8 @@
 
 #define PRIVATE_DIRECTORY ".adverb"
 #define DAMAGE_NOTE "damaged" /* in a checkpoint's directory: what the last check found */
+#define PINNED_NOTE "pinned" /* there too, and empty: the marks that users set */
+#define BAD_NOTE "bad"
 #define CATALOG_NAME_BYTES (JOB_BYTES_MAX + 48)
 #define CEILINGS 1024
 
@@ -40,10 +42,13 @@ struct catalog {
 	pthread_mutex_t trash_lock; /* held while the trash is emptied */
 
 	pthread_mutex_t lock;
-	struct list attempts, pins;
+	struct list attempts, readings;
 	struct ceiling ceilings[CEILINGS];
 	size_t ceilings_made;
 };
+
+/* A checkpoint with either is not the latest, does not count for `keep`, and may be replaced. */
+#define UNUSABLE (ADV_CHECKPOINT_DAMAGED | ADV_CHECKPOINT_BAD)
 
 /* A job's complete checkpoints, in rising order. */
 struct numbers {
@@ -62,12 +67,15 @@ __attribute__((format(printf, 2, 3))) void catalog_notice(const struct catalog *
 int catalog_list(struct catalog *catalog, const char *job, uint64_t from, void *payload,
 		 uint32_t *length);
 int catalog_discard(struct catalog *catalog, const char *job, uint64_t number);
+/* Sets and clears bits of ADV_CHECKPOINT_PINNED and ADV_CHECKPOINT_BAD, durably. */
+int catalog_mark(struct catalog *catalog, const char *job, uint64_t number, uint64_t set,
+		 uint64_t clear);
 void catalog_empty_trash(struct catalog *catalog);
 
 /* Counts space against the quota, or fails. A negative amount gives space back. */
 int catalog_charge(struct catalog *catalog, int64_t bytes);
 
-/* ---- For the other files of the catalog. All need `lock`, but for the last three. ---- */
+/* ---- For the other files of the catalog. All need `lock`, but for the last two. ---- */
 
 /* None if there is no such job. Free `numbers->at`. */
 int catalog_numbers(const struct catalog *catalog, const char *job, struct numbers *numbers);
@@ -75,14 +83,15 @@ int catalog_numbers(const struct catalog *catalog, const char *job, struct numbe
 void catalog_name(char name[CATALOG_NAME_BYTES], const char *job, uint64_t number);
 /* Returns the checkpoint's directory, or fails with -ENOENT. */
 int catalog_open_checkpoint(const struct catalog *catalog, const char *job, uint64_t number);
+/* Which of ADV_CHECKPOINT_DAMAGED, _PINNED and _BAD its notes say; or fails, also with -ENOENT. */
+int catalog_marks(const struct catalog *catalog, const char *job, uint64_t number);
 /* The oldest number that `keep` keeps, or 0 while the job has fewer. */
 uint64_t catalog_oldest_kept(const struct catalog *catalog, const char *job);
 void catalog_prune(struct catalog *catalog, const char *job);
 /* Returns -1 and sets errno if it cannot. */
 int catalog_throw_away(struct catalog *catalog, int directory, const char *name);
 
-bool is_marked_damaged(int checkpoint);
-/* Reads the header of the file RANK + `suffix`. -EBADMSG if that is missing or unreadable too. */
+/* Reads the header of the file RANK + `suffix`. -EBADMSG if that is missing too. */
 int summary_read(int directory, uint32_t rank, const char *suffix, struct summary *summary);
-/* What a failed read of a checkpoint's file comes to: damage, or a trouble of this process. */
+/* What a failed read of a checkpoint's file comes to: damage, or a trouble that may pass. */
 int damage_unless_passing(int error);

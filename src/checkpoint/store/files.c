@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LOCK_PAUSE_MS 10
+
 /* A pipe that somebody else made non-blocking is still waited for, as `cat` would. */
 static bool may_retry(int fd, short events)
 {
@@ -84,6 +86,44 @@ int write_small_file(int directory, const char *name, const void *data, size_t b
 	return result;
 }
 
+int name_exists(int directory, const char *name)
+{
+	struct stat status;
+
+	if (!fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW))
+		return 1;
+	return errno == ENOENT ? 0 : -1;
+}
+
+bool is_not_offered(void)
+{
+	return errno == ENOSYS || errno == EOPNOTSUPP || errno == EINVAL;
+}
+
+/* A record lock, since flock() is local to a host on GPFS, and unseen by NFS's clients. */
+int file_lock(int fd, unsigned int wait_ms)
+{
+	struct flock lock = { .l_type = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ? F_RDLCK
+										     : F_WRLCK };
+
+	for (unsigned int waited_ms = 0;; waited_ms += LOCK_PAUSE_MS) {
+		if (!fcntl(fd, F_OFD_SETLK, &lock))
+			return 0;
+		if (is_not_offered())
+			errno = ENOLCK;
+		else if (errno == EACCES)
+			errno = EWOULDBLOCK;
+		if (errno != EWOULDBLOCK || waited_ms >= wait_ms)
+			return -1;
+		usleep(LOCK_PAUSE_MS * 1000);
+	}
+}
+
+int directory_sync(int fd)
+{
+	return fsync(fd) && !is_not_offered() ? -1 : 0;
+}
+
 int directory_make(int parent, const char *name, mode_t mode)
 {
 	if (mkdirat(parent, name, mode) && errno != EEXIST)
@@ -150,7 +190,7 @@ static int walk_from(void *context, int directory, const char *name)
 	int fd, result;
 
 	if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW))
-		return errno == ENOENT ? 0 : -1;
+		return errno == ENOENT && walk->job != WALK_SYNC ? 0 : -1;
 	if (!S_ISDIR(status.st_mode)) {
 		if (walk->job == WALK_REMOVE && unlinkat(directory, name, 0))
 			return errno == ENOENT ? 0 : -1;
@@ -162,7 +202,7 @@ static int walk_from(void *context, int directory, const char *name)
 	fd = openat(directory, name, OPEN_DIRECTORY);
 	result = fd < 0 ? -1 : directory_each(fd, walk_from, walk);
 	if (!result && walk->job == WALK_SYNC)
-		result = fsync(fd);
+		result = directory_sync(fd);
 	if (!result && walk->job == WALK_REMOVE)
 		result = unlinkat(directory, name, AT_REMOVEDIR);
 	close_if_open(fd);

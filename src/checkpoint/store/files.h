@@ -23,6 +23,21 @@ int write_small_file(int directory, const char *name, const void *data, size_t b
 /* Keeps errno. */
 void close_if_open(int fd);
 
+/* 1 if the name exists, and 0 if it surely does not. */
+int name_exists(int directory, const char *name);
+
+/* Whether errno says that the file system does not offer a call at all. */
+bool is_not_offered(void);
+
+/*
+ * Locks a file until it is closed; if it is open for writing, alone. EWOULDBLOCK if another has it
+ * still after `wait_ms`, and ENOLCK if the file system has no locks.
+ */
+int file_lock(int fd, unsigned int wait_ms);
+
+/* Succeeds on a file system that has no way to sync a directory. */
+int directory_sync(int fd);
+
 /* Opens a directory, and first makes it if need be. */
 int directory_make(int parent, const char *name, mode_t mode);
 

@@ -1,4 +1,5 @@
 /* The requests that read files and directories. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "checkpoint/format/names.h"
@@ -42,6 +43,18 @@ int do_stat(struct operation *operation)
 	if (encode_entry(&codec, operation->directory, operation->leaf))
 		return operation_failed(operation, "find");
 	operation->reply->payload.length = (uint32_t)codec.at;
+	return operation->request->flags & REQUEST_MARKER ? tree_find_marker(operation) : 0;
+}
+
+int do_resolve(struct operation *operation)
+{
+	if (operation->session->catalog)
+		return fail(-EPERM, "the server follows no symbolic link");
+	if (operation->request->payload.length < PATH_MAX)
+		return fail(-EMSGSIZE, "a path does not fit the buffer offered");
+	if (!realpath(operation->request->path, operation->payload))
+		return operation_failed(operation, "find");
+	operation->reply->payload.length = (uint32_t)strlen(operation->payload);
 	return 0;
 }
 
@@ -77,6 +90,8 @@ int do_open(struct operation *operation)
 		return become_directory(operation, of_jobs);
 	if (!S_ISREG(handle->opened.st_mode))
 		return fail(-EINVAL, PATH_FORMAT " is not a regular file", handle->path);
+	if (operation->request->flags & REQUEST_WATCH)
+		watch_start(operation->session, handle);
 	return 0;
 }
 
@@ -112,13 +127,6 @@ int do_list(struct operation *operation)
 	return 0;
 }
 
-static int changed(const struct handle *handle)
-{
-	return fail(-ESTALE,
-		    PATH_FORMAT " changed while it was being read; copy it once it is still",
-		    handle->path);
-}
-
 int do_read(struct operation *operation)
 {
 	const struct request *request = operation->request;
@@ -136,7 +144,7 @@ int do_read(struct operation *operation)
 	if (got < 0)
 		return operation_failed(operation, "read");
 	if (got < request->payload.length)
-		return changed(handle);
+		return source_changed(handle->path);
 	operation->reply->payload.length = request->payload.length;
 	operation->reply->offset = end;
 	return 0;
@@ -177,7 +185,7 @@ int input_check_unchanged(struct operation *operation)
 	    (status.st_nlink == before->st_nlink &&
 	     (status.st_ctim.tv_sec != before->st_ctim.tv_sec ||
 	      status.st_ctim.tv_nsec != before->st_ctim.tv_nsec)))
-		return changed(handle);
+		return source_changed(handle->path);
 	if (operation->request->flags & REQUEST_SYNC && fsync(handle->fd))
 		return operation_failed(operation, "sync");
 	return 0;

@@ -5,7 +5,7 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/operation.h"
-#include "checkpoint/store/pin.h"
+#include "checkpoint/store/reading.h"
 #include "checkpoint/store/staging.h"
 
 bool is_reserved_at_top(const char *name)
@@ -67,7 +67,7 @@ int operation_locate(struct operation *operation)
 			    "' and '@...' in its top directory, and those of unfinished copies",
 			    path);
 	if (base)
-		root = in_rank ? base->rank->directory : pin_directory(base->pin);
+		root = in_rank ? base->rank->directory : reading_directory(base->reading);
 	operation->directory = directory_beneath(root, path, in_rank);
 	return operation->directory < 0 ? operation_failed(operation, "reach") : 0;
 }

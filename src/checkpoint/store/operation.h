@@ -11,7 +11,7 @@ enum handle_kind {
 	HANDLE_DIRECTORY = 1 << 1,
 	HANDLE_OUTPUT = 1 << 2,
 	HANDLE_RANK = 1 << 3,
-	HANDLE_PIN = 1 << 4,
+	HANDLE_READING = 1 << 4,
 };
 
 struct handle {
@@ -23,7 +23,10 @@ struct handle {
 	int fd;
 	char *path;
 	union {
-		struct stat opened; /* input */
+		struct {
+			struct stat opened;
+			int watch; /* of the session's watcher, or 0 */
+		}; /* input */
 		struct {
 			DIR *stream;
 			enum { SHOW_ALL, SHOW_TOP, SHOW_JOBS } shows;
@@ -35,7 +38,7 @@ struct handle {
 			bool sparse, keep, finished;
 		} output;
 		struct rank *rank;
-		struct pin *pin;
+		struct reading *reading;
 	};
 };
 
@@ -65,11 +68,18 @@ bool is_reserved_at_top(const char *name);
 
 /* input.c */
 int do_stat(struct operation *operation);
+int do_resolve(struct operation *operation);
 int do_open(struct operation *operation);
 int do_list(struct operation *operation);
 int do_read(struct operation *operation);
 int do_scan(struct operation *operation);
 int input_check_unchanged(struct operation *operation);
+
+/* watch.c */
+void watch_start(struct session *session, struct handle *handle);
+/* Returns whether the watch was still on, so that no writer has closed the file since its start. */
+bool watch_end(struct session *session, struct handle *handle);
+int do_may_have_changed(struct operation *operation);
 
 /* output.c */
 int do_create(struct operation *operation);
@@ -83,5 +93,10 @@ int do_mkdir(struct operation *operation);
 int do_symlink(struct operation *operation);
 int do_settle(struct operation *operation);
 int do_remove(struct operation *operation);
-/* Gives an open file or directory the request's mode and time. Returns -1 and sets errno. */
+/* Sets REPLY_MARKED if the located directory has the request's marker. */
+int tree_find_marker(const struct operation *operation);
+/*
+ * Gives an open file or directory the request's mode and time, or notes in the reply that the file
+ * system refuses them. Returns -1 and sets errno.
+ */
 int operation_apply_attributes(const struct operation *operation, int fd, mode_t added);

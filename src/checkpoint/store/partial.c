@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "checkpoint/format/names.h"
@@ -18,8 +17,7 @@
 #define NAME_DIGITS 32
 
 /* A killed writer's lock lasts until its last write or sync has ended. */
-#define LOCK_TRIES 200
-#define LOCK_PAUSE_US 10000
+#define LOCK_WAIT_MS 2000
 
 static void make_name(char name[PARTIAL_NAME_BYTES], struct checksum sum, const char *suffix)
 {
@@ -27,9 +25,14 @@ static void make_name(char name[PARTIAL_NAME_BYTES], struct checksum sum, const 
 		 sum.low, suffix);
 }
 
+void partial_name_for(char name[PARTIAL_NAME_BYTES], const char *text)
+{
+	make_name(name, checksum_of(text, strlen(text)), DATA_SUFFIX);
+}
+
 static void name_data(char name[PARTIAL_NAME_BYTES], const char *path)
 {
-	make_name(name, checksum_of(path_leaf(path), strlen(path_leaf(path))), DATA_SUFFIX);
+	partial_name_for(name, path_leaf(path));
 }
 
 /* States that share one directory are told apart by their whole path. */
@@ -57,50 +60,96 @@ void partial_unique_name(char name[PARTIAL_NAME_BYTES])
 	make_name(name, random, DATA_SUFFIX);
 }
 
-/*
- * EWOULDBLOCK if another has it. Its last holder may have renamed it before the lock came, and in
- * a shared directory anybody may have put a file or a hard link under that name.
- */
-static int open_locked(int directory, const char *name, int flags, struct stat *status)
+static int create(int directory, const char *name)
 {
-	int fd = openat(directory, name, flags | OPEN_FILE, 0600);
+	return openat(directory, name, O_RDWR | O_CREAT | O_EXCL | OPEN_FILE, 0600);
+}
+
+bool is_own_file(int directory, const struct stat *status)
+{
+	char name[PARTIAL_NAME_BYTES];
+	struct stat probe;
+	bool is_own;
+	int fd;
+
+	if (status->st_uid == geteuid())
+		return true;
+	partial_unique_name(name);
+	fd = create(directory, name);
+	if (fd < 0)
+		return false;
+	is_own = !fstat(fd, &probe) && probe.st_uid == status->st_uid;
+	close(fd);
+	unlinkat(directory, name, 0);
+	return is_own;
+}
+
+static bool is_named(int fd, int directory, const char *name, struct stat *status)
+{
 	struct stat named;
 
-	if (fd < 0)
-		return -1;
-	if (!flock(fd, LOCK_EX | LOCK_NB) && !fstat(fd, status) &&
-	    !fstatat(directory, name, &named, AT_SYMLINK_NOFOLLOW) &&
-	    named.st_ino == status->st_ino && S_ISREG(named.st_mode) && named.st_nlink == 1 &&
-	    named.st_uid == geteuid())
-		return fd;
-	close(fd);
-	errno = EWOULDBLOCK;
+	return !fstat(fd, status) && !fstatat(directory, name, &named, AT_SYMLINK_NOFOLLOW) &&
+	       named.st_ino == status->st_ino;
+}
+
+/*
+ * Opens and locks what an earlier writer left; fails as file_lock() does. That writer may have
+ * renamed it before the lock came, and in a shared directory anybody may have put a file or a hard
+ * link under that name.
+ */
+static int open_left(int directory, const char *name, int access, unsigned int wait_ms,
+		     struct stat *status)
+{
+	int fd = openat(directory, name, access | OPEN_FILE);
+
+	if (fd >= 0 && !file_lock(fd, wait_ms)) {
+		if (is_named(fd, directory, name, status) && S_ISREG(status->st_mode) &&
+		    status->st_nlink == 1 && is_own_file(directory, status))
+			return fd;
+		errno = EWOULDBLOCK;
+	}
+	close_if_open(fd);
 	return -1;
 }
 
 static bool remove_unless_locked(int directory, const char *name)
 {
 	struct stat status;
-	int fd = open_locked(directory, name, O_RDONLY, &status);
-	bool removed = fd >= 0 && !unlinkat(directory, name, 0);
+	int fd = open_left(directory, name, O_RDONLY, 0, &status);
+	bool removed = (fd >= 0 || errno == ENOLCK) && !unlinkat(directory, name, 0);
 
 	close_if_open(fd);
 	return removed;
 }
 
-static int open_own(struct partial *partial, int tries, struct stat *status)
+static int create_locked(struct partial *partial, struct stat *status)
 {
-	for (;;) {
-		int fd = open_locked(partial->directory, partial->name, O_RDWR | O_CREAT, status);
+	int fd = create(partial->directory, partial->name);
 
-		/* One that was left between getting its mode and its name may be read-only. */
-		if (fd < 0 && errno == EACCES &&
-		    remove_unless_locked(partial->directory, partial->name))
-			continue;
-		if (fd >= 0 || errno != EWOULDBLOCK || !--tries)
-			return fd;
-		usleep(LOCK_PAUSE_US);
-	}
+	if (fd < 0)
+		return -1;
+	partial->is_unlocked = file_lock(fd, 0);
+	if ((!partial->is_unlocked || errno != EWOULDBLOCK) &&
+	    is_named(fd, partial->directory, partial->name, status))
+		return fd;
+	close(fd);
+	errno = EWOULDBLOCK;
+	return -1;
+}
+
+static int open_own(struct partial *partial, unsigned int wait_ms, struct stat *status)
+{
+	int fd = create_locked(partial, status);
+
+	if (fd >= 0 || errno != EEXIST)
+		return fd;
+	fd = open_left(partial->directory, partial->name, O_RDWR, wait_ms, status);
+	if (fd >= 0)
+		return fd;
+	/* One that was left between getting its mode and its name may be read-only. */
+	if (errno == ENOLCK || errno == EACCES)
+		remove_unless_locked(partial->directory, partial->name);
+	return create_locked(partial, status);
 }
 
 static bool read_state(int states, const char *name, struct resume_state *state)
@@ -129,12 +178,11 @@ int partial_open(struct partial *partial, const char *path, const struct attribu
 	int fd, saved_errno;
 
 	name_data(partial->name, path);
-	fd = open_own(partial, source ? LOCK_TRIES : 1, &status);
+	partial->fd = fd = open_own(partial, source ? LOCK_WAIT_MS : 0, &status);
 	if (fd < 0) {
 		/* Two copies to one name each end whole, and the later one stays. */
 		partial_unique_name(partial->name);
-		return openat(partial->directory, partial->name,
-			      O_RDWR | O_CREAT | O_EXCL | OPEN_FILE, 0600);
+		return partial->fd = create(partial->directory, partial->name);
 	}
 	if (source || status.st_size)
 		name_state(partial->state_name, path, partial->states == partial->directory);
@@ -158,8 +206,36 @@ static void remove_state(struct partial *partial)
 	*partial->state_name = '\0';
 }
 
+static bool has_its_name(const struct partial *partial)
+{
+	struct stat status;
+
+	return is_named(partial->fd, partial->directory, partial->name, &status);
+}
+
+/* Moves it to a name that no other writer can take. The second look settles a race with one. */
+static int withdraw(struct partial *partial)
+{
+	char unique[PARTIAL_NAME_BYTES];
+
+	partial_unique_name(unique);
+	if (has_its_name(partial)) {
+		if (renameat(partial->directory, partial->name, partial->directory, unique))
+			return -1;
+		memcpy(partial->name, unique, sizeof(unique));
+		if (has_its_name(partial))
+			return 0;
+		unlinkat(partial->directory, unique, 0);
+	}
+	*partial->name = *partial->state_name = '\0';
+	errno = EBUSY;
+	return -1;
+}
+
 int partial_rename(struct partial *partial, const char *leaf)
 {
+	if (partial->is_unlocked && withdraw(partial))
+		return -1;
 	if (renameat(partial->directory, partial->name, partial->directory, leaf))
 		return -1;
 	*partial->name = '\0';
@@ -169,7 +245,7 @@ int partial_rename(struct partial *partial, const char *leaf)
 
 void partial_remove(struct partial *partial)
 {
-	if (*partial->name)
+	if (*partial->name && has_its_name(partial))
 		unlinkat(partial->directory, partial->name, 0);
 	*partial->name = '\0';
 	remove_state(partial);

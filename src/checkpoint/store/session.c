@@ -5,12 +5,13 @@
 #include <stdlib.h>
 
 #include "checkpoint/format/names.h"
+#include "checkpoint/store/attempt.h"
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/operation.h"
-#include "checkpoint/store/pin.h"
+#include "checkpoint/store/reading.h"
 #include "checkpoint/store/staging.h"
 
-#define ANY_HANDLE (HANDLE_INPUT | HANDLE_DIRECTORY | HANDLE_OUTPUT | HANDLE_RANK | HANDLE_PIN)
+#define ANY_HANDLE (HANDLE_INPUT | HANDLE_DIRECTORY | HANDLE_OUTPUT | HANDLE_RANK | HANDLE_READING)
 
 static int do_ping(struct operation *operation)
 {
@@ -43,23 +44,26 @@ static int do_commit(struct operation *operation)
 	else if (operation->handle->error)
 		error = fail(operation->handle->error, "the rank has a file that failed");
 	pthread_mutex_unlock(&session->lock);
-	error = error ?: staging_commit(session->catalog, operation->handle->rank, &complete);
+	error = error
+			?: staging_commit(session->catalog, operation->handle->rank,
+					  operation->request->flags & REQUEST_MAY_BE_EMPTY,
+					  &complete);
 	operation->reply->flags = complete ? REPLY_COMPLETE : 0;
 	return error;
 }
 
-static int do_pin(struct operation *operation)
+static int do_restore(struct operation *operation)
 {
 	const struct request *request = operation->request;
 
 	operation->reply->identity = request->identity;
-	return pin_take(operation->session->catalog, request->path, &operation->reply->identity,
-			request->flags, &operation->handle->pin);
+	return reading_take(operation->session->catalog, request->path, &operation->reply->identity,
+			    request->flags, &operation->handle->reading);
 }
 
 static int do_verify(struct operation *operation)
 {
-	int result = pin_verify(operation->session->catalog, operation->handle->pin);
+	int result = reading_verify(operation->session->catalog, operation->handle->reading);
 
 	operation->reply->flags = (uint16_t)(result > 0 ? result : 0);
 	return result < 0 ? result : 0;
@@ -70,14 +74,23 @@ static int do_catalog(struct operation *operation)
 	const struct request *request = operation->request;
 
 	operation->reply->payload.length = request->payload.length;
-	return catalog_list(operation->session->catalog, request->path, request->offset,
-			    operation->payload, &operation->reply->payload.length);
+	return (request->op == OP_CATALOG ? catalog_list : attempts_list)(
+		operation->session->catalog, request->path, request->offset, operation->payload,
+		&operation->reply->payload.length);
 }
 
 static int do_discard(struct operation *operation)
 {
 	return catalog_discard(operation->session->catalog, operation->request->path,
 			       operation->request->identity.number);
+}
+
+static int do_mark(struct operation *operation)
+{
+	const struct request *request = operation->request;
+
+	return catalog_mark(operation->session->catalog, request->path, request->identity.number,
+			    request->offset, request->limit);
 }
 
 static const struct rule {
@@ -88,8 +101,10 @@ static const struct rule {
 } rules[OP_COUNT] = {
 	[OP_PING] = { .execute = do_ping },
 	[OP_CLOSE] = { do_close, .uses = ANY_HANDLE, .closes = true },
+	[OP_MAY_HAVE_CHANGED] = { do_may_have_changed, .uses = HANDLE_INPUT },
 	[OP_STAT] = { .execute = do_stat },
-	[OP_OPEN] = { do_open, .opens = HANDLE_INPUT, .bases = HANDLE_PIN },
+	[OP_RESOLVE] = { .execute = do_resolve },
+	[OP_OPEN] = { do_open, .opens = HANDLE_INPUT, .bases = HANDLE_READING },
 	[OP_LIST] = { do_list, .uses = HANDLE_DIRECTORY },
 	[OP_READ] = { do_read, .uses = HANDLE_INPUT },
 	[OP_SCAN] = { do_scan, .uses = HANDLE_INPUT | HANDLE_OUTPUT },
@@ -103,15 +118,19 @@ static const struct rule {
 	[OP_REMOVE] = { .execute = do_remove },
 	[OP_BEGIN] = { do_begin, .opens = HANDLE_RANK, .names_job = true },
 	[OP_COMMIT] = { do_commit, .uses = HANDLE_RANK, .closes = true },
-	[OP_PIN] = { do_pin, .opens = HANDLE_PIN, .names_job = true },
-	[OP_VERIFY] = { do_verify, .uses = HANDLE_PIN },
+	[OP_RESTORE] = { do_restore, .opens = HANDLE_READING, .names_job = true },
+	[OP_VERIFY] = { do_verify, .uses = HANDLE_READING },
 	[OP_CATALOG] = { do_catalog, .names_job = true },
+	[OP_UNFINISHED] = { .execute = do_catalog },
 	[OP_DISCARD] = { do_discard, .names_job = true },
+	[OP_MARK] = { do_mark, .names_job = true },
 };
 
 void session_start(struct session *session, struct catalog *catalog, int root, int states)
 {
-	*session = (struct session){ .catalog = catalog, .root = root, .states = states };
+	*session = (struct session){
+		.catalog = catalog, .root = root, .states = states, .watcher = -1
+	};
 	pthread_mutex_init(&session->lock, NULL);
 }
 
@@ -139,14 +158,16 @@ void handle_drop(struct session *session, struct handle *handle)
 	pthread_mutex_unlock(&session->lock);
 	if (!last)
 		return;
-	if (handle->kind == HANDLE_DIRECTORY)
+	if (handle->kind == HANDLE_INPUT)
+		watch_end(session, handle);
+	else if (handle->kind == HANDLE_DIRECTORY)
 		closedir(handle->directory.stream);
 	else if (handle->kind == HANDLE_OUTPUT)
 		output_release(session, handle);
 	else if (handle->kind == HANDLE_RANK)
 		staging_leave(session->catalog, handle->rank);
-	else if (handle->kind == HANDLE_PIN)
-		pin_release(session->catalog, handle->pin);
+	else if (handle->kind == HANDLE_READING)
+		reading_release(session->catalog, handle->reading);
 	handle_free(handle);
 }
 
@@ -238,8 +259,7 @@ void session_execute(struct session *session, const struct request *request, voi
 	*reply = (struct reply){ .slot = request->slot };
 	error = run(&operation, rule);
 	if (error) {
-		*reply = (struct reply){ .slot = request->slot, .error = (uint16_t)-error };
-		snprintf(reply->text, sizeof(reply->text), "%s", adv_last_error());
+		reply_fail(reply, error);
 		if (operation.handle && operation.handle->kind == HANDLE_OUTPUT)
 			handle_spoil(session, operation.handle, error);
 	} else if (reply->payload.length) {
@@ -268,5 +288,6 @@ void session_end(struct session *session)
 	for (size_t i = 0; i < HANDLES_MAX; i++)
 		if (session->handles[i])
 			handle_drop(session, session->handles[i]);
+	close_if_open(session->watcher);
 	pthread_mutex_destroy(&session->lock);
 }

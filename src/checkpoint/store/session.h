@@ -15,6 +15,7 @@ struct session {
 	struct catalog *catalog;
 	int root;
 	int states; /* the directory of resume states; -1 to keep each beside its file */
+	int watcher; /* an inotify instance, made on first need under `lock`; or -1 */
 	pthread_mutex_t lock; /* of the table, and of each handle's users and failure */
 	struct handle *handles[HANDLES_MAX];
 };

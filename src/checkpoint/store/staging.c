@@ -9,6 +9,7 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/store/attempt.h"
 #include "checkpoint/store/files.h"
+#include "checkpoint/store/verify.h"
 #include "engine/error.h"
 
 struct rank_names {
@@ -25,9 +26,10 @@ static struct rank_names names_of(uint32_t rank)
 	return names;
 }
 
-static bool is_committed(int directory, uint32_t rank)
+/* As name_exists(). */
+static int find_commit(int directory, uint32_t rank)
 {
-	return !faccessat(directory, names_of(rank).manifest, F_OK, 0);
+	return name_exists(directory, names_of(rank).manifest);
 }
 
 static void clear_rank(struct catalog *catalog, int directory, uint32_t rank)
@@ -70,6 +72,7 @@ static int check_number(struct catalog *catalog, const char *job, const struct i
 static int join(struct catalog *catalog, struct attempt *attempt, struct rank *rank)
 {
 	const struct identity *identity = &rank->identity;
+	int committed;
 
 	if (attempt->identity.ranks != identity->ranks)
 		return fail(-EINVAL, "another rank of this attempt gave %u ranks, and this one %u",
@@ -80,7 +83,10 @@ static int join(struct catalog *catalog, struct attempt *attempt, struct rank *r
 				    "rank %u has a writer already; give each its own rank, and a "
 				    "restarted job a new attempt",
 				    identity->rank);
-	if (is_committed(attempt->directory, identity->rank))
+	committed = find_commit(attempt->directory, identity->rank);
+	if (committed < 0)
+		return fail_errno("cannot look for rank %u", identity->rank);
+	if (committed)
 		return fail(-EALREADY, "rank %u of this attempt is committed already",
 			    identity->rank);
 
@@ -130,23 +136,22 @@ int staging_begin(struct catalog *catalog, const char *job, struct identity *ide
 static int make_durable(const struct catalog *catalog, const struct rank *rank)
 {
 	struct rank_names names = names_of(rank->identity.rank);
-	int directory = rank->attempt_directory, error;
-	struct summary summary = { 0 };
+	int directory = rank->attempt_directory;
+	int error = rank_check_presence(directory, &rank->identity, MANIFEST_PART_SUFFIX,
+					&(uint64_t){ 0 });
 
-	if ((error = summary_read(directory, rank->identity.rank, MANIFEST_PART_SUFFIX,
-				  &summary)) ||
-	    (error = identity_check(&summary.identity, &rank->identity)))
+	if (error)
 		return error;
-	if (!tree_sync_directories(directory, names.directory) && !fsync(directory) &&
-	    !renameat(directory, names.part, directory, names.manifest) && !fsync(directory) &&
-	    !fsync(catalog->staging))
+	if (!tree_sync_directories(directory, names.directory) && !directory_sync(directory) &&
+	    !renameat(directory, names.part, directory, names.manifest) &&
+	    !directory_sync(directory) && !directory_sync(catalog->staging))
 		return 0;
 	error = fail_errno("cannot sync rank %u, which is dropped", rank->identity.rank);
 	renameat(directory, names.manifest, directory, names.part);
 	return error;
 }
 
-int staging_commit(struct catalog *catalog, struct rank *rank, bool *complete)
+int staging_commit(struct catalog *catalog, struct rank *rank, bool may_be_empty, bool *complete)
 {
 	struct attempt *attempt = rank->attempt;
 	int error = make_durable(catalog, rank);
@@ -156,10 +161,24 @@ int staging_commit(struct catalog *catalog, struct rank *rank, bool *complete)
 	pthread_mutex_lock(&catalog->lock);
 	rank->committed = true;
 	*complete = ++attempt->committed == attempt->identity.ranks;
-	if (*complete)
-		error = attempt_publish(catalog, attempt);
-	else if (attempt->superseded)
+	if (!*complete && attempt->superseded)
 		error = attempt_check_vacant(catalog, attempt->job, &attempt->identity);
+	pthread_mutex_unlock(&catalog->lock);
+	if (!*complete)
+		return error;
+
+	error = attempt_check_whole(attempt, may_be_empty);
+	pthread_mutex_lock(&catalog->lock);
+	if (!error) {
+		error = attempt_publish(catalog, attempt);
+	} else {
+		/* This rank can then be written again, and the others still count. */
+		struct rank_names names = names_of(rank->identity.rank);
+
+		rank->committed = catalog_throw_away(catalog, attempt->directory, names.manifest);
+		attempt->committed -= !rank->committed;
+		attempt->superseded |= error == -EBADMSG || error == -ENODATA;
+	}
 	pthread_mutex_unlock(&catalog->lock);
 	return error;
 }
@@ -180,7 +199,7 @@ static int clear_if_uncommitted(void *context, int directory, const char *name)
 {
 	uint64_t rank;
 
-	if (number_parse(name, &name, &rank) && !is_committed(directory, (uint32_t)rank))
+	if (number_parse(name, &name, &rank) && !find_commit(directory, (uint32_t)rank))
 		clear_rank(context, directory, (uint32_t)rank);
 	return 0;
 }
@@ -191,15 +210,19 @@ static int recover_attempt(void *context, int staging, const char *name)
 	struct identity identity;
 	const char *job = attempt_parse_name(name, &identity);
 	struct attempt *attempt;
+	int error = 0;
 
 	if (!job || faccessat(staging, name, F_OK, 0) ||
 	    attempt_get(catalog, job, &identity, &attempt))
 		return 0;
 	directory_each(attempt->directory, clear_if_uncommitted, catalog);
-	if (fsync(attempt->directory) || fsync(staging) || !attempt->identity.ranks)
+	if (directory_sync(attempt->directory) || directory_sync(staging) ||
+	    !attempt->identity.ranks)
 		attempt->superseded = true;
-	else if (attempt->committed == attempt->identity.ranks && attempt_publish(catalog, attempt))
+	else if (attempt->committed == attempt->identity.ranks &&
+		 (error = attempt_check_whole(attempt, false) ?: attempt_publish(catalog, attempt)))
 		catalog_notice(catalog, "%s", adv_last_error());
+	attempt->superseded |= error == -EBADMSG || error == -ENODATA;
 	attempt_put(catalog, attempt);
 	return 0;
 }

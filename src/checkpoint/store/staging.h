@@ -25,7 +25,7 @@ int staging_begin(struct catalog *catalog, const char *job, struct identity *ide
 		  struct rank **rank);
 
 /* Its files, and its manifest under MANIFEST_PART_SUFFIX, must be synced. */
-int staging_commit(struct catalog *catalog, struct rank *rank, bool *complete);
+int staging_commit(struct catalog *catalog, struct rank *rank, bool may_be_empty, bool *complete);
 
 /* Clears the rank unless it is committed, and frees it. */
 void staging_leave(struct catalog *catalog, struct rank *rank);

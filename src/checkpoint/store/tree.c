@@ -1,4 +1,5 @@
 /* The requests that make directories and links, and remove things. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -15,15 +16,73 @@ static struct times times_of(const struct attributes *attributes)
 				 { attributes->modified_s, attributes->modified_ns } } };
 }
 
+/* Takes the result of a call that sets a mode or a time, which many mounts do not allow. */
+static int unless_refused(const struct operation *operation, int result)
+{
+	if (!result || !(is_not_offered() || errno == EPERM || errno == EACCES))
+		return result;
+	operation->reply->flags |= REPLY_ATTRIBUTES_REFUSED;
+	return 0;
+}
+
 /* Owners are not copied, so a set-ID file would run as whoever received it. */
 int operation_apply_attributes(const struct operation *operation, int fd, mode_t added)
 {
 	const struct attributes *attributes = &operation->request->attributes;
 	mode_t kept = ACCESSPERMS | (operation->request->op == OP_SETTLE ? S_ISGID | S_ISVTX : 0);
 
-	if (fchmod(fd, (attributes->mode & kept) | added))
+	return unless_refused(operation, fchmod(fd, (attributes->mode & kept) | added))
+		       ?: unless_refused(operation,
+					 futimens(fd, times_of(attributes).accessed_and_modified));
+}
+
+/* An empty file in a directory that a copy made, until that copy has finished. */
+static void name_marker(const struct request *request, char name[PARTIAL_NAME_BYTES])
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "tree/%" PRIx64, request->offset);
+	partial_name_for(name, text);
+}
+
+int tree_find_marker(const struct operation *operation)
+{
+	int fd = openat(operation->directory, operation->leaf, OPEN_DIRECTORY | O_PATH), exists;
+	char name[PARTIAL_NAME_BYTES];
+
+	name_marker(operation->request, name);
+	exists = fd >= 0 ? name_exists(fd, name) : errno == ENOTDIR ? 0 : -1;
+	close_if_open(fd);
+	if (exists > 0)
+		operation->reply->flags |= REPLY_MARKED;
+	return exists < 0 && errno != EACCES ? operation_failed(operation, "look into") : 0;
+}
+
+/* As mkdirat(), but the directory never shows without its marker. */
+static int make_marked(const struct operation *operation, mode_t mode)
+{
+	char draft[PARTIAL_NAME_BYTES], marker[PARTIAL_NAME_BYTES], text[PATH_BYTES_MAX + 2];
+	int parent = operation->directory, fd, result = name_exists(parent, operation->leaf);
+
+	if (result > 0)
+		errno = EEXIST;
+	if (result)
 		return -1;
-	return futimens(fd, times_of(attributes).accessed_and_modified);
+	snprintf(text, sizeof(text), "%s/", operation->leaf);
+	partial_name_for(draft, text);
+	name_marker(operation->request, marker);
+	fd = directory_make(parent, draft, mode);
+	result = fd < 0 || write_small_file(fd, marker, "", 0)
+			 ? -1
+			 : renameat(parent, draft, parent, operation->leaf);
+	close_if_open(fd);
+	if (result) {
+		int cause = errno;
+
+		tree_remove(parent, draft, NULL);
+		errno = name_exists(parent, operation->leaf) > 0 ? EEXIST : cause;
+	}
+	return result;
 }
 
 /* It stays its owner's to write until OP_SETTLE gives it its mode. */
@@ -35,7 +94,9 @@ int do_mkdir(struct operation *operation)
 
 	if (error)
 		return error;
-	if (!mkdirat(operation->directory, operation->leaf, mode)) {
+	if (operation->request->flags & REQUEST_MARKER
+		    ? !make_marked(operation, mode)
+		    : !mkdirat(operation->directory, operation->leaf, mode)) {
 		operation->reply->flags = REPLY_CREATED;
 		return 0;
 	}
@@ -58,6 +119,8 @@ int do_symlink(struct operation *operation)
 	const struct request *request = operation->request;
 	char target[PATH_BYTES_MAX + 1], unique[PARTIAL_NAME_BYTES];
 	int error = operation_locate(operation), directory = operation->directory;
+	/* In a rank nothing is replaced, since the manifest would then name what is gone. */
+	const char *name = operation->base ? operation->leaf : unique;
 
 	if (error)
 		return error;
@@ -67,26 +130,32 @@ int do_symlink(struct operation *operation)
 	memcpy(target, operation->payload, request->payload.length);
 	target[request->payload.length] = '\0';
 	partial_unique_name(unique);
-	if (symlinkat(target, directory, unique))
+	if (symlinkat(target, directory, name))
 		return operation_failed(operation, "make the link");
-	/* In a rank nothing is replaced, since the manifest would then name what is gone. */
-	if (!utimensat(directory, unique, times_of(&request->attributes).accessed_and_modified,
-		       AT_SYMLINK_NOFOLLOW) &&
-	    !renameat2(directory, unique, directory, operation->leaf,
-		       operation->base ? RENAME_NOREPLACE : 0))
+	if (!unless_refused(operation,
+			    utimensat(directory, name,
+				      times_of(&request->attributes).accessed_and_modified,
+				      AT_SYMLINK_NOFOLLOW)) &&
+	    (name != unique || !renameat(directory, unique, directory, operation->leaf)))
 		return 0;
 	error = operation_failed(operation, "make the link");
-	unlinkat(directory, unique, 0);
+	unlinkat(directory, name, 0);
 	return error;
 }
 
 static int sync_directory(struct operation *operation, const char *name, bool with_attributes)
 {
 	int fd = openat(operation->directory, name, OPEN_DIRECTORY), error = 0;
+	char marker[PARTIAL_NAME_BYTES];
+
+	if (fd >= 0 && operation->request->flags & REQUEST_MARKER) {
+		name_marker(operation->request, marker);
+		unlinkat(fd, marker, 0);
+	}
 
 	if (fd >= 0 && with_attributes && operation_apply_attributes(operation, fd, 0))
 		error = operation_failed(operation, "set the mode and time of");
-	else if (fd < 0 || fsync(fd))
+	else if (fd < 0 || directory_sync(fd))
 		error = operation_failed(operation, "sync the directory of");
 	close_if_open(fd);
 	return error;

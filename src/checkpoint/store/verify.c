@@ -31,7 +31,8 @@ void verifier_free(struct verifier *verifier)
 	free(verifier);
 }
 
-static int load(struct verifier *verifier, int checkpoint)
+int manifest_load(int checkpoint, const struct identity *identity, const char *suffix,
+		  struct manifest *manifest)
 {
 	char name[CATALOG_NAME_BYTES];
 	uint8_t *bytes = NULL;
@@ -39,7 +40,7 @@ static int load(struct verifier *verifier, int checkpoint)
 	ssize_t size = -1;
 	int error;
 
-	snprintf(name, sizeof(name), "%u" MANIFEST_SUFFIX, verifier->identity.rank);
+	snprintf(name, sizeof(name), "%u%s", identity->rank, suffix);
 	if (!fstatat(checkpoint, name, &status, AT_SYMLINK_NOFOLLOW)) {
 		size_t room = min_u64((uint64_t)status.st_size, MANIFEST_BYTES_MAX);
 
@@ -49,10 +50,56 @@ static int load(struct verifier *verifier, int checkpoint)
 	if (size < 0)
 		error = damage_unless_passing(fail_errno("cannot read the manifest"));
 	else
-		error = manifest_decode(bytes, (size_t)size, &verifier->manifest);
+		error = manifest_decode(bytes, (size_t)size, manifest);
 	free(bytes);
-	verifier->loaded = !error;
-	return error ?: identity_check(&verifier->manifest.summary.identity, &verifier->identity);
+	return error ?: identity_check(&manifest->summary.identity, identity);
+}
+
+int stored_file_open(int checkpoint, uint32_t rank, const struct entry *entry)
+{
+	char path[PATH_BYTES_MAX + 1];
+	int directory, fd, error = 0;
+	struct stat status;
+
+	snprintf(path, sizeof(path), "%u/%s", rank, entry->path);
+	directory = directory_beneath(checkpoint, path, false);
+	fd = directory < 0 ? -1 : openat(directory, path_leaf(path), O_RDONLY | OPEN_FILE);
+	if (fd < 0 || fstat(fd, &status))
+		error = damage_unless_passing(fail_errno("cannot read '%.160s'", entry->path));
+	else if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size != entry->attributes.bytes)
+		error = fail(-EBADMSG, "'%.160s' has %jd bytes, not %" PRIu64, entry->path,
+			     (intmax_t)status.st_size, entry->attributes.bytes);
+	close_if_open(directory);
+	if (error)
+		close_if_open(fd);
+	return error ?: fd;
+}
+
+/* Each file is opened, since NFS would answer a stat() from its cache. */
+int rank_check_presence(int checkpoint, const struct identity *identity, const char *suffix,
+			uint64_t *bytes)
+{
+	struct manifest manifest = { 0 };
+	int error = manifest_load(checkpoint, identity, suffix, &manifest);
+
+	for (size_t i = 0; !error && i < manifest.entries.count; i++) {
+		const struct entry *entry = &manifest.entries.at[i];
+		int fd;
+
+		if (!S_ISREG(entry->attributes.mode))
+			continue;
+		fd = stored_file_open(checkpoint, identity->rank, entry);
+		error = fd < 0 ? fd : 0;
+		close_if_open(fd);
+	}
+	*bytes += manifest.summary.bytes;
+	entries_free(&manifest.entries);
+	if (error == -EBADMSG)
+		return fail(error,
+			    "rank %u is not as it was written: %s; does another server use the "
+			    "directory?",
+			    identity->rank, adv_last_error());
+	return error;
 }
 
 static int differs(const struct entry *entry, uint64_t index)
@@ -81,24 +128,16 @@ static int compare(struct verifier *verifier, const struct entry *entry, const s
 
 static int check_some(struct verifier *verifier, int checkpoint, const struct entry *entry)
 {
-	uint64_t bytes = entry->attributes.bytes;
-	char path[PATH_BYTES_MAX + 1];
-	int directory, fd, error;
-	struct stat status;
+	int fd = stored_file_open(checkpoint, verifier->identity.rank, entry), error;
 	struct scan scan;
 
-	snprintf(path, sizeof(path), "%u/%s", verifier->identity.rank, entry->path);
-	directory = directory_beneath(checkpoint, path, false);
-	fd = directory < 0 ? -1 : openat(directory, path_leaf(path), O_RDONLY | OPEN_FILE);
-	if (fd < 0 || fstat(fd, &status) || scan_file(fd, verifier->offset, bytes, &scan))
+	if (fd < 0)
+		return fd;
+	if (scan_file(fd, verifier->offset, entry->attributes.bytes, &scan))
 		error = damage_unless_passing(fail_errno("cannot read '%.160s'", entry->path));
-	else if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size != bytes)
-		error = fail(-EBADMSG, "'%.160s' has %jd bytes, not %" PRIu64, entry->path,
-			     (intmax_t)status.st_size, bytes);
 	else
 		error = compare(verifier, entry, &scan);
 	close_if_open(fd);
-	close_if_open(directory);
 	return error;
 }
 
@@ -106,8 +145,14 @@ static int check_some(struct verifier *verifier, int checkpoint, const struct en
 int verifier_step(struct verifier *verifier, int checkpoint)
 {
 	const struct entries *entries = &verifier->manifest.entries;
-	int error = verifier->loaded ? 0 : load(verifier, checkpoint);
+	int error = verifier->loaded ? 0
+				     : manifest_load(checkpoint, &verifier->identity,
+						     MANIFEST_SUFFIX, &verifier->manifest);
 	uint64_t deadline_ns = clock_now_ns() + STEP_NS;
+
+	verifier->loaded = !error;
+	if (error)
+		entries_free(&verifier->manifest.entries);
 
 	while (!error && verifier->entry < entries->count) {
 		const struct entry *entry = &entries->at[verifier->entry];

@@ -14,6 +14,20 @@ struct verifier {
 	uint64_t offset;
 };
 
+/* Reads and checks the manifest RANK + `suffix`. Free its entries whatever the outcome. */
+int manifest_load(int checkpoint, const struct identity *identity, const char *suffix,
+		  struct manifest *manifest);
+
+/*
+ * Requires that manifest, and each file that it names at its size, without reading the data. Adds
+ * the rank's size to `bytes`.
+ */
+int rank_check_presence(int checkpoint, const struct identity *identity, const char *suffix,
+			uint64_t *bytes);
+
+/* Opens a file of a rank, and requires that it has the entry's size. */
+int stored_file_open(int checkpoint, uint32_t rank, const struct entry *entry);
+
 struct verifier *verifier_create(const struct identity *checkpoint, uint32_t rank);
 void verifier_free(struct verifier *verifier);
 
