@@ -209,8 +209,8 @@ static void peer_dies(void)
 {
 	struct cm_id *id = id_find(CM_BY_HANDLE, *any_slot());
 
-	if (id && id->vigil)
-		exchange_note_peer_gone(id);
+	if (id && id->liveness)
+		exchange_peer_gone(id);
 }
 
 static void packet_reaches_qp(void)
@@ -227,7 +227,7 @@ static void time_passes(void)
 
 static void process_says_goodbye(void)
 {
-	ids_visit(exchange_last_words);
+	ids_visit(exchange_at_exit);
 }
 
 static void (*const steps[])(void) = {

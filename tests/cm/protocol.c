@@ -243,9 +243,9 @@ TEST(a_repeated_request_is_reported_once)
 TEST(slow_programs_are_waited_for)
 {
 	reach_request();
-	run_for(10 * CM_PATIENCE_NS);
+	run_for(10 * CM_TIMEOUT_NS);
 	assert_int_equal(sim_accept(server, &server_offer), 0);
-	run_for(10 * CM_PATIENCE_NS);
+	run_for(10 * CM_TIMEOUT_NS);
 	expect_event(CLIENT, CM_EVENT_CONNECT_RESPONSE, 0);
 	assert_int_equal(sim_accept(client, NULL), 0);
 	pass(CM_RTU);
@@ -265,7 +265,7 @@ TEST(a_program_that_never_decides_is_given_up_on)
 TEST(a_silent_peer_is_unreachable)
 {
 	start_client(RDMA_PS_TCP, SIM_REMOTE);
-	sim_advance(CM_PATIENCE_NS - 1);
+	sim_advance(CM_TIMEOUT_NS - 1);
 	expect_no_event();
 	assert_in_range(sim.queued, 10, 16);
 	sim_advance(1);
@@ -276,7 +276,7 @@ TEST(an_unanswered_reply_is_unreachable)
 {
 	reach_request();
 	assert_int_equal(sim_accept(server, &server_offer), 0);
-	sim_advance(CM_PATIENCE_NS);
+	sim_advance(CM_TIMEOUT_NS);
 	expect_event(SERVER, CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 }
 
@@ -284,7 +284,7 @@ TEST(an_unanswered_disconnect_ends_all_the_same)
 {
 	establish();
 	assert_int_equal(sim_disconnect(client), 0);
-	sim_advance(CM_PATIENCE_NS);
+	sim_advance(CM_TIMEOUT_NS);
 	expect_event(CLIENT, CM_EVENT_DISCONNECTED, -ETIMEDOUT);
 }
 

@@ -42,8 +42,8 @@ bool sim_stop(void)
 {
 	command_close(&sim.channels[0]);
 	command_close(&sim.channels[1]);
-	sim_advance(CM_PATIENCE_NS + CM_TIME_WAIT_NS);
-	return !ids_count() && !sim.alarm_ns && !sim.locks && !sim.listeners && !sim.vigils &&
+	sim_advance(CM_TIMEOUT_NS + CM_TIME_WAIT_NS);
+	return !ids_count() && !sim.alarm_ns && !sim.locks && !sim.listeners && !sim.watched &&
 	       !sim.readable[0] && !sim.readable[1];
 }
 
@@ -202,20 +202,20 @@ void host_announce_event(struct cm_channel *channel, bool first)
 	sim.readable[channel->fd] = true;
 }
 
-void host_silence_channel(struct cm_channel *channel)
+void host_clear_readable(struct cm_channel *channel)
 {
 	sim.readable[channel->fd] = false;
 }
 
-void vigil_begin(struct cm_id *id, uint32_t node_number)
+void liveness_watch(struct cm_id *id, uint32_t node_number)
 {
-	assert(!id->vigil && node_number < NODE_SLOTS);
-	id->vigil = (struct vigil *)&sim;
-	sim.vigils++;
+	assert(!id->liveness && node_number < NODE_SLOTS);
+	id->liveness = (struct liveness *)&sim;
+	sim.watched++;
 }
 
-void vigil_end(struct cm_id *id)
+void liveness_unwatch(struct cm_id *id)
 {
-	sim.vigils -= !!id->vigil;
-	id->vigil = NULL;
+	sim.watched -= !!id->liveness;
+	id->liveness = NULL;
 }

@@ -21,7 +21,7 @@ struct sim {
 	uint64_t now_ns, alarm_ns, random;
 	struct cm_channel channels[2];
 	bool readable[2];
-	int locks, listeners, vigils;
+	int locks, listeners, watched;
 	uint32_t queued; /* what does not fit is lost */
 	struct sim_datagram queue[SIM_QUEUE];
 };

@@ -23,5 +23,5 @@ bool address_equal(const struct cm_address *a, const struct cm_address *b);
 /* The GID that stands for an address: itself, but 127.0.0.1 for the unassigned rest of 127/8. */
 union ibv_gid address_gid(const union ibv_gid *ip);
 
-/* The device that has this GID, shown or not, or NULL. `ifindex` settles a link-local one. */
+/* The device that has this GID, shown or not, or NULL. `ifindex` chooses for a link-local one. */
 struct device *address_owner(const union ibv_gid *gid, uint32_t ifindex);

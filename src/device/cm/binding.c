@@ -151,21 +151,21 @@ int binding_make(struct cm_id *id, const struct cm_address *address, bool passin
 	return 0;
 }
 
-int binding_attract(struct cm_id *id)
+int binding_subscribe(struct cm_id *id)
 {
-	int error = id_find(CM_BY_ATTRACTION, service_of(id)) ? 0 : mad_listen(service_of(id));
+	int error = id_find(CM_BY_SUBSCRIPTION, service_of(id)) ? 0 : mad_listen(service_of(id));
 
 	if (!error)
-		id_index(id, CM_BY_ATTRACTION, service_of(id));
+		id_index(id, CM_BY_SUBSCRIPTION, service_of(id));
 	return error;
 }
 
-void binding_stop_attracting(struct cm_id *id)
+void binding_unsubscribe(struct cm_id *id)
 {
-	if (!id->entries[CM_BY_ATTRACTION].previous)
+	if (!id->entries[CM_BY_SUBSCRIPTION].previous)
 		return;
-	id_unindex(id, CM_BY_ATTRACTION);
-	if (!id_find(CM_BY_ATTRACTION, service_of(id)))
+	id_unindex(id, CM_BY_SUBSCRIPTION);
+	if (!id_find(CM_BY_SUBSCRIPTION, service_of(id)))
 		mad_unlisten(service_of(id));
 }
 
@@ -183,7 +183,7 @@ int binding_listen(struct cm_id *id, uint32_t backlog)
 	if (!error)
 		error = host_start();
 	if (!error)
-		error = binding_attract(id);
+		error = binding_subscribe(id);
 	if (error)
 		return error;
 	host_show_listening(find_lock(id));
@@ -196,7 +196,7 @@ int binding_listen(struct cm_id *id, uint32_t backlog)
 void binding_release(struct cm_id *id)
 {
 	id_unindex(id, CM_BY_SERVICE);
-	binding_stop_attracting(id);
+	binding_unsubscribe(id);
 
 	struct cm_id *heir = id->port_lock >= 0 ? id_find(CM_BY_SERVICE, service_of(id)) : NULL;
 

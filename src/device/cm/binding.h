@@ -15,8 +15,8 @@ int binding_listen(struct cm_id *id, uint32_t backlog);
  * Has the requests for the id's port brought to this process. A listener needs that, and so does a
  * handshake that outlives its listener: any other process would refuse the request's next copy.
  */
-int binding_attract(struct cm_id *id);
-void binding_stop_attracting(struct cm_id *id);
+int binding_subscribe(struct cm_id *id);
+void binding_unsubscribe(struct cm_id *id);
 
 void binding_release(struct cm_id *id);
 /* In a forked child: lets go of the lock, and leaves the parent listening. */

@@ -22,7 +22,7 @@ static void dequeue(struct cm_channel *channel, struct cm_event *event)
 {
 	list_remove(&event->channel_link);
 	if (list_empty(&channel->events))
-		host_silence_channel(channel);
+		host_clear_readable(channel);
 }
 
 struct cm_event *channel_post(struct cm_id *id, enum cm_event_type type, int status)
@@ -73,8 +73,8 @@ void channel_describe(struct cm_event *event, const struct cm_message *message)
 
 void channel_discard(struct cm_event *event)
 {
-	if (event->newcomer) {
-		event->newcomer->hidden = false;
+	if (event->new_id) {
+		event->new_id->hidden = false;
 		event->id->backlog++;
 	}
 	dequeue(event->id->channel, event);
@@ -109,8 +109,8 @@ void channel_adopt(struct cm_channel *channel, struct cm_id *id)
 
 		dequeue(id->channel, event);
 		enqueue(channel, event);
-		if (event->newcomer)
-			move_id(channel, event->newcomer);
+		if (event->new_id)
+			move_id(channel, event->new_id);
 	}
 	move_id(channel, id);
 }

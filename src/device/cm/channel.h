@@ -30,13 +30,13 @@ struct cm_channel {
 struct cm_event {
 	struct list channel_link, id_link;
 	struct cm_id *id;
-	struct cm_id *newcomer; /* the id that a request made; `id` is then the listener */
+	struct cm_id *new_id; /* the id that a request made; `id` is then the listener */
 	struct rdma_ucm_event_resp report;
 };
 
 void channel_init(struct cm_channel *channel, int fd);
 
-/* Queues an event for the caller to complete. NULL if nobody is to hear it, or memory is short. */
+/* Queues an event for the caller to complete. NULL if the id gets no events, or memory is short. */
 struct cm_event *channel_post(struct cm_id *id, enum cm_event_type type, int status);
 
 /* Copies the parameters and private data of a message into an event, as its receiver sees them. */

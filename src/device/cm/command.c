@@ -286,7 +286,7 @@ static int write_event(struct call *call)
 
 /* Places in the arguments count from 1, so that 0 can mean that there is no such field. */
 #define ON_ID(member) .id_at = 1 + offsetof(union arguments, member.id)
-#define ANSWERS(member, result)                                        \
+#define RESPONDS(member, result)                                       \
 	.response_at = 1 + offsetof(union arguments, member.response), \
 	.response_bytes = sizeof(((union results *)0)->result)
 /* The end of these has grown, and an older librdmacm has no room for it. */
@@ -299,13 +299,13 @@ static const struct command {
 	int (*run)(struct call *call);
 	size_t id_at, response_at, response_bytes, optional_bytes;
 } commands[] = {
-	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, ANSWERS(create_id, create_id) },
+	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, RESPONDS(create_id, create_id) },
 	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, ON_ID(destroy_id),
-					  ANSWERS(destroy_id, destroy_id) },
+					  RESPONDS(destroy_id, destroy_id) },
 	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, ON_ID(bind_ip) },
 	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, ON_ID(resolve_ip) },
 	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, ON_ID(resolve_route) },
-	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, ON_ID(query), ANSWERS(query, route),
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, ON_ID(query), RESPONDS(query, route),
 					   MAY_LACK(route, ibdev_index) },
 	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, ON_ID(connect) },
 	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, ON_ID(listen) },
@@ -313,14 +313,14 @@ static const struct command {
 	[RDMA_USER_CM_CMD_REJECT] = { reject_id, ON_ID(reject) },
 	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, ON_ID(disconnect) },
 	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, ON_ID(init_qp_attr),
-					    ANSWERS(init_qp_attr, qp_attr) },
-	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, ANSWERS(get_event, event),
+					    RESPONDS(init_qp_attr, qp_attr) },
+	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, RESPONDS(get_event, event),
 					 MAY_LACK(event, reserved) },
 	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, ON_ID(set_option) },
 	[RDMA_USER_CM_CMD_NOTIFY] = { notify, ON_ID(notify) },
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, ON_ID(join), ANSWERS(join, create_id) },
-	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, ANSWERS(destroy_id, destroy_id) },
-	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, ANSWERS(migrate_id, migrate_id) },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, ON_ID(join), RESPONDS(join, create_id) },
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, RESPONDS(destroy_id, destroy_id) },
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, RESPONDS(migrate_id, migrate_id) },
 	[RDMA_USER_CM_CMD_BIND] = { bind_any_family, ON_ID(bind) },
 	[COMMAND_WRITE_EVENT] = { write_event, ON_ID(write_event) },
 };
@@ -336,7 +336,7 @@ static int find_id(struct call *call, size_t at)
 	return call->id->channel == call->channel ? 0 : EINVAL;
 }
 
-static int run_and_answer(const struct command *command, struct call *call, size_t room)
+static int run_and_respond(const struct command *command, struct call *call, size_t room)
 {
 	uint64_t response;
 
@@ -377,7 +377,7 @@ int command_run(struct cm_channel *channel, const void *bytes, size_t length)
 
 	if (error)
 		return error;
-	return command->response_at ? run_and_answer(command, &call, header.out)
+	return command->response_at ? run_and_respond(command, &call, header.out)
 				    : command->run(&call);
 }
 

@@ -118,24 +118,24 @@ int connection_reject(struct cm_id *id, uint8_t reason, const void *data, uint8_
 	struct cm_message refusal;
 
 	if ((reason && reason != CM_REJ_CONSUMER && reason != CM_REJ_VENDOR_OPTION) ||
-	    id->state >= CM_ESTABLISHED || !exchange_farewell(id, &refusal) ||
+	    id->state >= CM_ESTABLISHED || !exchange_teardown(id, &refusal) ||
 	    length > cm_private_bytes(refusal.kind))
 		return EINVAL;
 	if (refusal.kind == CM_REJ)
 		refusal.status = reason ? reason : CM_REJ_CONSUMER;
 	memcpy(refusal.private_data, data, length);
-	exchange_leave(id, &refusal);
+	exchange_send_teardown(id, &refusal);
 	return 0;
 }
 
 /* As in Linux, it is no error that the connection has ended already, or was never complete. */
 int connection_disconnect(struct cm_id *id)
 {
-	struct cm_message farewell;
+	struct cm_message teardown;
 
 	if (!id_has_peer(id))
 		return EINVAL;
-	if (id->state >= CM_ESTABLISHED && exchange_farewell(id, &farewell))
-		exchange_leave(id, &farewell);
+	if (id->state >= CM_ESTABLISHED && exchange_teardown(id, &teardown))
+		exchange_send_teardown(id, &teardown);
 	return 0;
 }

@@ -5,34 +5,34 @@
 
 #define CM_FIRST_INTERVAL_NS (100 * NS_PER_MS)
 #define CM_LONGEST_INTERVAL_NS NS_PER_S
-#define CM_PATIENCE_NS (10 * NS_PER_S) /* with a peer that says nothing */
-#define CM_LONGEST_WAIT_NS (600 * NS_PER_S) /* with one that keeps asking for time */
+#define CM_TIMEOUT_NS (10 * NS_PER_S) /* for a peer that does not respond */
+#define CM_LONGEST_WAIT_NS (600 * NS_PER_S) /* for one that keeps sending MRAs */
 #define CM_TIME_WAIT_NS (2 * NS_PER_S)
 
 /* A message from this id to its peer, with what all kinds share. */
 struct cm_message exchange_compose(const struct cm_id *id, enum cm_kind kind);
-/* The same for an answer that no id stands behind. */
-struct cm_message exchange_answer(const struct cm_message *question, enum cm_kind kind);
+/* The same for a response that comes from no id. */
+struct cm_message exchange_response(const struct cm_message *request, enum cm_kind kind);
 void exchange_transmit(const struct flow *flow, const struct cm_message *message);
 
 void exchange_enter(struct cm_id *id, enum cm_state state);
 /* Sends, and enters a state in which the message is repeated by time or on demand. */
 void exchange_send(struct cm_id *id, const struct cm_message *message, enum cm_state state);
-void exchange_repeat(struct cm_id *id);
-/* The peer has asked for this much time. */
+void exchange_retransmit(struct cm_id *id);
+/* The peer's MRA has asked for this much time. */
 void exchange_extend(struct cm_id *id, uint64_t wait_ns);
-/* Notes the peer's communication ID, and watches its process if that is on this host. */
-void exchange_meet(struct cm_id *id, uint32_t remote_id);
+/* Records the peer's communication ID, and watches its process if that is on this host. */
+void exchange_set_peer(struct cm_id *id, uint32_t remote_id);
 
 /* The REJ, SIDR_REP, DREQ or DREP with which the id would leave its state. False if none is due. */
-bool exchange_farewell(const struct cm_id *id, struct cm_message *message);
+bool exchange_teardown(const struct cm_id *id, struct cm_message *message);
 /* Sends that message, which the caller may have added to. */
-void exchange_leave(struct cm_id *id, const struct cm_message *farewell);
+void exchange_send_teardown(struct cm_id *id, const struct cm_message *teardown);
 
 /* The program is done with the id. */
 void exchange_destroy(struct cm_id *id);
-/* The process is about to end, and will repeat nothing. */
-void exchange_last_words(struct cm_id *id);
+/* The process is about to end, and cannot retransmit afterwards. */
+void exchange_at_exit(struct cm_id *id);
 
 void exchange_expire(struct cm_id *id);
-void exchange_note_peer_gone(struct cm_id *id);
+void exchange_peer_gone(struct cm_id *id);

@@ -1,11 +1,12 @@
 /*
  * All that the connection manager asks of the operating system, apart from the wire. The files in
- * host/ answer; tests and the fuzzer put a simulation in their place.
+ * host/ provide it; tests and the fuzzer put a simulation in their place.
  */
 #pragma once
 #include "device/cm/channel.h"
 
-/* Opens the wire, the alarm and the vigils; any number of calls. Returns 0 or an errno. */
+/* Opens the wire, the alarm and the liveness listener; any number of calls. Returns 0 or an errno.
+ */
 int host_start(void);
 
 uint64_t host_now_ns(void);
@@ -27,8 +28,8 @@ int host_route(struct cm_address *source, const struct cm_address *destination);
 /* The channel has one more event; `first` if it had none. */
 void host_announce_event(struct cm_channel *channel, bool first);
 /* The channel has no event left. */
-void host_silence_channel(struct cm_channel *channel);
+void host_clear_readable(struct cm_channel *channel);
 
-/* Has exchange_note_peer_gone() called when that process of this host ends. */
-void vigil_begin(struct cm_id *id, uint32_t node_number);
-void vigil_end(struct cm_id *id);
+/* Has exchange_peer_gone() called when that process of this host ends. */
+void liveness_watch(struct cm_id *id, uint32_t node_number);
+void liveness_unwatch(struct cm_id *id);

@@ -118,7 +118,7 @@ void id_free(struct cm_id *id)
 		id_unindex(id, index);
 	memberships_free(id);
 	timer_cancel(id);
-	vigil_end(id);
+	liveness_unwatch(id);
 	list_remove(&id->link);
 	orphan_count--;
 	count--;

@@ -26,7 +26,7 @@ enum cm_state {
 	CM_ESTABLISHED,
 	CM_DREQ_SENT,
 	CM_DREQ_RECEIVED,
-	CM_TIME_WAIT, /* over, but the peer may not have heard the last message */
+	CM_TIME_WAIT, /* over, but the peer may have missed the last message */
 	CM_CLOSED,
 };
 #define CM_STATES (CM_CLOSED + 1)
@@ -39,7 +39,7 @@ enum cm_index {
 	CM_BY_QP, /* while it waits for an RTU */
 	CM_BY_PEER, /* the end of its peer's address, while it is established */
 	CM_BY_SERVICE, /* port space and port, while it is bound */
-	CM_BY_ATTRACTION, /* the same, while it needs the requests for that port */
+	CM_BY_SUBSCRIPTION, /* the same, while it needs the requests for that port */
 	CM_INDEXES,
 };
 
@@ -83,8 +83,8 @@ struct cm_id {
 	uint32_t timer_place; /* 0 if no timer runs */
 	bool disconnected;
 	bool peer_gone;
-	struct vigil *vigil;
-	struct list vigil_link;
+	struct liveness *liveness;
+	struct list liveness_link;
 };
 
 static inline uint32_t id_handle(const struct cm_id *id)

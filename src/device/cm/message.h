@@ -5,7 +5,7 @@
 enum cm_kind { CM_REQ, CM_MRA, CM_REJ, CM_REP, CM_RTU, CM_DREQ, CM_DREP, CM_SIDR_REQ, CM_SIDR_REP };
 #define CM_KINDS (CM_SIDR_REP + 1)
 
-/* What an MRA or a REJ answers. */
+/* What an MRA or a REJ refers to. */
 enum cm_subject { CM_ABOUT_REQ, CM_ABOUT_REP, CM_ABOUT_OTHER };
 
 /* The status of a REJ. */

@@ -7,22 +7,22 @@
 
 #define TIMEOUT_UNIT_NS UINT64_C(4096)
 #define LATE_LISTENER_NS (2 * NS_PER_S)
-#define TIME_ASKED_FOR 22 /* 17 s */
-#define MOST_TIME_GRANTED 24U /* 69 s, which Linux asks for */
+#define MRA_TIMEOUT 22 /* 17 s */
+#define MAX_MRA_TIMEOUT 24U /* 69 s, which Linux asks for */
 
 static void repeat(struct cm_id *id, const struct cm_message *message)
 {
 	(void)message;
-	exchange_repeat(id);
+	exchange_retransmit(id);
 }
 
-/* The peer has not heard how its request was answered. */
-static void repeat_verdict(struct cm_id *id, const struct cm_message *message)
+/* The response to this request was lost. */
+static void repeat_response(struct cm_id *id, const struct cm_message *message)
 {
 	if (id->sent.kind != CM_REJ && id->sent.kind != CM_SIDR_REP)
 		return;
-	id->sent.receiver_id = message->sender_id; /* unknown, if it was given up on unheard */
-	exchange_repeat(id);
+	id->sent.receiver_id = message->sender_id; /* unknown after a time-out */
+	exchange_retransmit(id);
 }
 
 static void repeat_rtu(struct cm_id *id, const struct cm_message *message)
@@ -31,13 +31,13 @@ static void repeat_rtu(struct cm_id *id, const struct cm_message *message)
 		repeat(id, message);
 }
 
-/* The peer repeats itself while the program is making up its mind. */
+/* The peer retransmits while the program has yet to accept or reject. */
 static void ask_for_time(struct cm_id *id, const struct cm_message *message)
 {
 	struct cm_message receipt = exchange_compose(id, CM_MRA);
 
 	receipt.subject = message->kind == CM_REQ ? CM_ABOUT_REQ : CM_ABOUT_REP;
-	receipt.response_timeout = TIME_ASKED_FOR;
+	receipt.response_timeout = MRA_TIMEOUT;
 	exchange_transmit(&id->flow, &receipt);
 }
 
@@ -45,9 +45,8 @@ static void take_mra(struct cm_id *id, const struct cm_message *message)
 {
 	if (message->subject != (id->state == CM_REQ_SENT ? CM_ABOUT_REQ : CM_ABOUT_REP))
 		return;
-	exchange_extend(id,
-			TIMEOUT_UNIT_NS << min_u32(message->response_timeout, MOST_TIME_GRANTED));
-	exchange_meet(id, message->sender_id);
+	exchange_extend(id, TIMEOUT_UNIT_NS << min_u32(message->response_timeout, MAX_MRA_TIMEOUT));
+	exchange_set_peer(id, message->sender_id);
 }
 
 static void take_rep(struct cm_id *id, const struct cm_message *message)
@@ -62,7 +61,7 @@ static void take_rep(struct cm_id *id, const struct cm_message *message)
 	id->initiator_depth = reply.responder_resources;
 	id->rnr_retry_count = reply.rnr_retry_count;
 	exchange_enter(id, CM_REP_RECEIVED);
-	exchange_meet(id, reply.sender_id);
+	exchange_set_peer(id, reply.sender_id);
 	channel_describe(channel_post(id, CM_EVENT_CONNECT_RESPONSE, 0), &reply);
 }
 
@@ -103,13 +102,13 @@ static void take_rej_of_req(struct cm_id *id, const struct cm_message *message)
 		take_rej(id, message);
 	} else if (message->mtu < id->mtu) {
 		id->sent.mtu = id->mtu = message->mtu;
-		exchange_repeat(id);
+		exchange_retransmit(id);
 	}
 }
 
 static void confirm_dreq(const struct flow *flow, const struct cm_message *message)
 {
-	struct cm_message reply = exchange_answer(message, CM_DREP);
+	struct cm_message reply = exchange_response(message, CM_DREP);
 
 	exchange_transmit(flow, &reply);
 }
@@ -119,7 +118,8 @@ static void repeat_drep(struct cm_id *id, const struct cm_message *message)
 	confirm_dreq(&id->flow, message);
 }
 
-/* Linux answers only when the program disconnects too, or ends. After a crash nobody here could. */
+/* Linux sends the DREP only when the program disconnects too, or ends. We could not after a crash.
+ */
 static void take_dreq(struct cm_id *id, const struct cm_message *message)
 {
 	connection_establish(id); /* if the RTU was lost */
@@ -138,7 +138,7 @@ static void take_drep(struct cm_id *id, const struct cm_message *message)
 
 static void take_crossing_dreq(struct cm_id *id, const struct cm_message *message)
 {
-	struct cm_message reply = exchange_answer(message, CM_DREP);
+	struct cm_message reply = exchange_response(message, CM_DREP);
 
 	exchange_send(id, &reply, CM_TIME_WAIT);
 	channel_post(id, CM_EVENT_DISCONNECTED, 0);
@@ -168,8 +168,8 @@ static void (*const handlers[CM_STATES][CM_KINDS])(struct cm_id *, const struct 
 	[CM_DREQ_SENT] = { [CM_REJ] = take_drep, [CM_DREQ] = take_crossing_dreq,
 			   [CM_DREP] = take_drep },
 	[CM_DREQ_RECEIVED] = { [CM_DREQ] = repeat_drep },
-	[CM_TIME_WAIT] = { [CM_REQ] = repeat_verdict, [CM_SIDR_REQ] = repeat_verdict,
-			   [CM_REP] = repeat_verdict, [CM_DREQ] = repeat_drep },
+	[CM_TIME_WAIT] = { [CM_REQ] = repeat_response, [CM_SIDR_REQ] = repeat_response,
+			   [CM_REP] = repeat_response, [CM_DREQ] = repeat_drep },
 };
 /* clang-format on */
 
@@ -188,7 +188,7 @@ static bool belongs(const struct cm_id *id, const struct flow *flow,
 
 static struct cm_id *find_addressee(const struct flow *flow, const struct cm_message *message)
 {
-	/* A requester that gives up before any answer cannot name the receiver either. */
+	/* A requester that gives up before any response cannot name the receiver either. */
 	if (message->kind == CM_REQ || message->kind == CM_SIDR_REQ ||
 	    (message->kind == CM_REJ && !message->receiver_id))
 		return request_find(flow, message);
@@ -198,14 +198,14 @@ static struct cm_id *find_addressee(const struct flow *flow, const struct cm_mes
 	return id && id->state != CM_CLOSED ? id : NULL;
 }
 
-static void answer_for_nobody(const struct flow *flow, const struct cm_message *message)
+static void respond_without_id(const struct flow *flow, const struct cm_message *message)
 {
 	if (message->kind == CM_REQ || message->kind == CM_SIDR_REQ) {
 		request_receive(flow, message);
 	} else if (message->kind == CM_DREQ) {
 		confirm_dreq(flow, message);
 	} else if (message->kind == CM_REP) {
-		struct cm_message refusal = exchange_answer(message, CM_REJ);
+		struct cm_message refusal = exchange_response(message, CM_REJ);
 
 		refusal.subject = CM_ABOUT_REP;
 		refusal.status = CM_REJ_INVALID_ID;
@@ -223,7 +223,7 @@ void cm_receive(const struct flow *flow, const void *mad)
 	struct cm_id *id = find_addressee(flow, &message);
 
 	if (!id) {
-		answer_for_nobody(flow, &message);
+		respond_without_id(flow, &message);
 		return;
 	}
 

@@ -15,12 +15,12 @@ struct cm_id *request_find(const struct flow *flow, const struct cm_message *req
 	return id;
 }
 
-/* Keeps no state, and answers with no more bytes than came. */
+/* Keeps no state, and responds with no more bytes than came. */
 static void refuse(const struct flow *flow, const struct cm_message *request, uint16_t reason,
 		   const struct device *device)
 {
 	struct cm_message refusal =
-		exchange_answer(request, request->kind == CM_REQ ? CM_REJ : CM_SIDR_REP);
+		exchange_response(request, request->kind == CM_REQ ? CM_REJ : CM_SIDR_REP);
 
 	if (request->kind == CM_REQ)
 		refusal.status = reason;
@@ -56,8 +56,8 @@ static bool names_its_own_path(const struct flow *flow, const struct cm_message 
 }
 
 /* The reason to refuse, or 0. */
-static uint16_t judge(const struct flow *flow, const struct cm_message *request,
-		      const struct cm_id *listener, const struct device *device)
+static uint16_t check_request(const struct flow *flow, const struct cm_message *request,
+			      const struct cm_id *listener, const struct device *device)
 {
 	if (!listener || !device || !device_is_shown(device))
 		return CM_REJ_INVALID_SERVICE;
@@ -95,7 +95,7 @@ static bool admit(struct cm_id *listener, struct device *device, const struct fl
 		return false;
 	}
 	listener->backlog--;
-	event->newcomer = id;
+	event->new_id = id;
 	event->report.id = id_handle(id);
 	channel_describe(event, request);
 
@@ -111,10 +111,10 @@ static bool admit(struct cm_id *listener, struct device *device, const struct fl
 	if (request->kind == CM_REQ)
 		take_terms(id, request);
 	id_choose_numbers(id);
-	binding_attract(id); /* cannot fail beside the listener */
+	binding_subscribe(id); /* cannot fail beside the listener */
 	id_index(id, CM_BY_REQUEST, request->sender_id);
 	exchange_enter(id, request->kind == CM_REQ ? CM_REQ_RECEIVED : CM_SIDR_RECEIVED);
-	exchange_meet(id, request->sender_id);
+	exchange_set_peer(id, request->sender_id);
 	return true;
 }
 
@@ -128,9 +128,9 @@ void request_receive(const struct flow *flow, const struct cm_message *request)
 	if (request->has_addresses && request->service <= UINT32_MAX)
 		listener = binding_find_listener((uint16_t)(request->service >> 16), &address);
 
-	uint16_t reason = judge(flow, request, listener, device);
+	uint16_t reason = check_request(flow, request, listener, device);
 
-	/* Beyond the backlog Linux says nothing either, and an honest peer asks again. */
+	/* Beyond the backlog Linux does not respond either, and the peer retransmits. */
 	if (!reason && listener->backlog && !admit(listener, device, flow, request))
 		reason = CM_REJ_NO_RESOURCES;
 	if (reason)

@@ -14,7 +14,7 @@ static void put(struct cm_id *id, uint32_t place)
 	id->timer_place = place;
 }
 
-static void settle(struct cm_id *id, uint32_t place)
+static void sift(struct cm_id *id, uint32_t place)
 {
 	for (; place > 1 && heap[place / 2]->due_ns > id->due_ns; place /= 2)
 		put(heap[place / 2], place);
@@ -39,7 +39,7 @@ static void update_alarm(void)
 void timer_set(struct cm_id *id, uint64_t due_ns)
 {
 	id->due_ns = due_ns;
-	settle(id, id->timer_place ? id->timer_place : ++count);
+	sift(id, id->timer_place ? id->timer_place : ++count);
 	update_alarm();
 }
 
@@ -52,7 +52,7 @@ void timer_cancel(struct cm_id *id)
 
 	heap[count--] = NULL;
 	if (last != id)
-		settle(last, id->timer_place);
+		sift(last, id->timer_place);
 	id->timer_place = 0;
 	update_alarm();
 }

@@ -22,8 +22,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define LAST_WORDS_COPIES 3
-#define EXIT_PATIENCE_NS (200 * NS_PER_MS)
+#define EXIT_TRANSMISSIONS 3
+#define EXIT_LOCK_TIMEOUT_NS (200 * NS_PER_MS)
 
 struct descriptor *_Atomic descriptors;
 
@@ -73,7 +73,7 @@ void host_announce_event(struct cm_channel *channel, bool first)
 		take_byte(channel->fd);
 }
 
-void host_silence_channel(struct cm_channel *channel)
+void host_clear_readable(struct cm_channel *channel)
 {
 	if (is_usable(channel))
 		while (take_byte(channel->fd))
@@ -146,7 +146,7 @@ static int add_channel(int flags)
 	descriptors[fd].channel = channel;
 	store_relaxed(&descriptors[fd].inode, inode_of(fd));
 	store_relaxed(&owner, getpid());
-	host_silence_channel(channel); /* anyone could send to it before it was connected */
+	host_clear_readable(channel); /* anyone could send to it before it was connected */
 	return fd;
 }
 
@@ -197,7 +197,7 @@ static int run_command(int fd, uint64_t inode, const void *bytes, size_t length)
 	if (error == EAGAIN && !command_awaits_event(bytes))
 		error = ENOMEM;
 	else if (error == EAGAIN)
-		host_silence_channel(descriptors[fd].channel); /* of bytes that were not ours */
+		host_clear_readable(descriptors[fd].channel); /* of bytes that were not ours */
 	node_unlock();
 	pthread_setcancelstate(cancel_state, NULL);
 	return error;
@@ -241,7 +241,7 @@ static void forget_id(struct cm_id *id)
 	list_for_each(link, &id->events) {
 		struct cm_event *event = container_of(link, struct cm_event, id_link);
 
-		event->newcomer = NULL; /* which may be gone already */
+		event->new_id = NULL; /* which may be gone already */
 		channel_discard(event);
 	}
 	binding_forget(id);
@@ -268,17 +268,17 @@ void cm_forget(void)
 }
 
 /*
- * A kernel disconnects what a process leaves open. Waiting for answers would delay every exit, so
+ * A kernel disconnects what a process leaves open. Waiting for responses would delay every exit, so
  * the messages go out a few times instead. The lock may be this thread's, if a signal led here.
  */
-static __attribute__((destructor)) void say_goodbye(void)
+static __attribute__((destructor)) void disconnect_at_exit(void)
 {
 	if (!load_relaxed(&owner) || getpid() != load_relaxed(&owner))
 		return;
 	for (uint64_t start_ns = clock_now_ns(); !biased_lock_try(&node.lock); sched_yield())
-		if (clock_now_ns() - start_ns > EXIT_PATIENCE_NS)
+		if (clock_now_ns() - start_ns > EXIT_LOCK_TIMEOUT_NS)
 			return;
-	for (int copy = 0; copy < LAST_WORDS_COPIES; copy++)
-		ids_visit(exchange_last_words);
+	for (int copy = 0; copy < EXIT_TRANSMISSIONS; copy++)
+		ids_visit(exchange_at_exit);
 	node_unlock();
 }

@@ -34,7 +34,7 @@ socklen_t system_name(struct sockaddr_un *address, const char *kind, uint32_t nu
 	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-/* Setting the alarm anew also silences it, so it is never read. */
+/* Setting the alarm anew also clears it, so it is never read. */
 static void ring(struct watcher *watcher)
 {
 	(void)watcher;
@@ -50,7 +50,7 @@ int host_start(void)
 	alarm_clock = (struct watcher){ timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), ring };
 	error = alarm_clock.fd < 0 ? errno : progress_watch(&alarm_clock);
 	if (!error)
-		error = vigils_start();
+		error = liveness_start();
 	if (error)
 		system_stop();
 	return error;
@@ -59,14 +59,14 @@ int host_start(void)
 void system_stop(void)
 {
 	progress_close(&alarm_clock);
-	vigils_stop();
+	liveness_stop();
 }
 
 void system_forget(void)
 {
 	system_close(alarm_clock.fd);
 	alarm_clock.fd = -1;
-	vigils_forget();
+	liveness_forget();
 }
 
 uint64_t host_now_ns(void)

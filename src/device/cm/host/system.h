@@ -15,7 +15,7 @@ void system_close(int fd);
 /* An abstract name, which only this network namespace sees and which ends with its socket. */
 socklen_t system_name(struct sockaddr_un *address, const char *kind, uint32_t number);
 
-/* Lets other processes of this host keep a vigil on this one. Returns 0 or an errno. */
-int vigils_start(void);
-void vigils_stop(void);
-void vigils_forget(void);
+/* Lets other processes of this host open liveness sockets to this one. Returns 0 or an errno. */
+int liveness_start(void);
+void liveness_stop(void);
+void liveness_forget(void);
