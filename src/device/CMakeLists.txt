@@ -21,7 +21,7 @@ if(EXISTS "${libbacktrace}" AND EXISTS "${gcc_directory}/include/backtrace.h")
   target_link_options(adverb-device PRIVATE -Wl,--exclude-libs,libbacktrace.a,--wrap=dl_iterate_phdr)
 endif()
 
-# These run before a sanitizer is ready, and dlopen must leave by a tail call.
+# These run before a sanitizer is ready, and dlopen and dlsym must leave by a tail call.
 file(GLOB libc_sources CONFIGURE_DEPENDS libc/*.c)
 set_source_files_properties(${libc_sources} PROPERTIES
                             COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-lto")

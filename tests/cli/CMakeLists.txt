@@ -60,5 +60,19 @@ target_link_libraries(getppid-wrapper PRIVATE ${CMAKE_DL_LIBS})
 add_executable(bystander bystander.c)
 target_link_libraries(bystander PRIVATE getppid-wrapper ${CMAKE_DL_LIBS})
 
+# The plug-in's imports are bound at the first call in one build, and read-only in the other.
+add_executable(plugin-host plugin_host.c)
+set_target_properties(plugin-host PROPERTIES ENABLE_EXPORTS ON C_VISIBILITY_PRESET default
+                      BUILD_RPATH "$ORIGIN/plugins")
+target_link_libraries(plugin-host PRIVATE ${CMAKE_DL_LIBS})
+foreach(binding lazy now)
+  add_library(plugin-${binding} MODULE plugin.c)
+  set_target_properties(plugin-${binding} PROPERTIES C_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/plugins)
+  target_compile_options(plugin-${binding} PRIVATE -fsemantic-interposition)
+  target_link_options(plugin-${binding} PRIVATE -Wl,-z,relro,-z,${binding})
+  target_link_libraries(plugin-${binding} PRIVATE PkgConfig::IBVERBS rdmacm ${CMAKE_DL_LIBS})
+endforeach()
+
 add_cli_test(run)
 add_cli_test(install)

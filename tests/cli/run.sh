@@ -61,11 +61,38 @@ test_a_program_built_with_asan_runs_and_is_still_checked() {
 test_a_program_that_loads_libibverbs_itself_finds_the_device() {
 	local library lookup
 
-	for library in libibverbs.so.1 libibverbs.so "${VERBS_LIBRARY:?}"; do
+	for library in libibverbs.so.1 libibverbs.so "${VERBS_LIBRARY:?}" librdmacm.so.1; do
 		for lookup in dlsym dlvsym; do
 			prints adv0 "$adverb" run "$programs/verbs-loader" "$library" $lookup
 		done
 	done
+}
+
+# As auditwheel leaves it: with another name, and another SONAME of the same length.
+test_a_renamed_copy_of_libibverbs_finds_the_device() {
+	local lookup
+
+	sed 's/libibverbs\.so\.1\x00/libibverbs-1.so\x00/' "${VERBS_LIBRARY:?}" >libibverbs-0a1b2c3d.so.1.14
+	for lookup in dlsym dlvsym; do
+		prints adv0 "$adverb" run "$programs/verbs-loader" ./libibverbs-0a1b2c3d.so.1.14 $lookup
+	done
+}
+
+test_a_deeply_bound_plugin_finds_the_device_and_keeps_its_own_symbols() {
+	local plugin
+
+	# A bare name is found by the host's own search path.
+	for plugin in {"$programs/plugins/",,'$ORIGIN/plugins/'}libplugin-{lazy,now}.so; do
+		prints 'adv0, by the host' "$adverb" run "$programs/plugin-host" "$plugin"
+		prints 'adv0, by the plug-in' "$adverb" run "$programs/plugin-host" "$plugin" deep
+	done
+	refuses 1 'absent.so: cannot open' "$adverb" run "$programs/plugin-host" ./absent.so deep
+}
+
+test_with_cards_a_deeply_bound_plugin_keeps_rdma_core() {
+	"$adverb" run --devices cards "$programs/plugin-host" libplugin-now.so deep >out 2>&1 ||
+		mentions out 'no device'
+	! grep adv0 out || fail "it got the software device"
 }
 
 run_tests

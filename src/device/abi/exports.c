@@ -3,7 +3,6 @@
  * version, which lets them satisfy a reference to any version.
  */
 #include "base/settings.h"
-#include "device/abi/cards.h"
 #include "device/inspect/call.h"
 #include "device/verbs/ah.h"
 #include "device/verbs/buffer.h"
@@ -12,6 +11,7 @@
 #include "device/verbs/qp.h"
 #include "device/verbs/query.h"
 #include "device/verbs/srq.h"
+#include "device/view/cards.h"
 
 #include <stdio.h>
 

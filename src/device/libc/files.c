@@ -1,5 +1,5 @@
 /*
- * The calls that take a path, for the view of /sys/class/infiniband and /dev/infiniband. UCX and
+ * The calls that take a path, for the view of the devices in /sys/class and /dev. UCX and
  * librdmacm look there, and so do scripts, through the shell's usual tools and Python.
  *
  * Names that start with __x, __lx and __fx are those of stat in programs that were built for glibc
@@ -11,10 +11,10 @@
 
 #include <stdarg.h>
 
-#define BY_PATH(type, failed, name, parameters, at, answer, ...)                              \
+#define BY_PATH(type, failed, name, parameters, at, result, ...)                              \
 	ENTRY(type, name, parameters)                                                         \
 	{                                                                                     \
-		return view_claims(at, path) ? (answer) : FORWARD(name, failed, __VA_ARGS__); \
+		return view_claims(at, path) ? (result) : FORWARD(name, failed, __VA_ARGS__); \
 	}
 #define WITH_64(definition, name, ...) \
 	definition(name, __VA_ARGS__) definition(name##64, __VA_ARGS__)
@@ -101,6 +101,23 @@ BY_PATH(ssize_t, -1, readlinkat, (AT, ROOM), at, view_readlink(at, path, room, s
 BY_PATH(char *, NULL, realpath, (PATH, char *room), AT_FDCWD, view_realpath(path, room), path, room)
 BY_PATH(char *, NULL, __realpath_chk, (PATH, ROOM), AT_FDCWD, view_realpath(path, room), path, room,
 	size)
+
+BY_PATH(int, -1, chdir, (PATH), AT_FDCWD, view_chdir(AT_FDCWD, path), path)
+
+ENTRY(int, fchdir, (int fd))
+{
+	return view_claims(fd, "") ? view_chdir(fd, "") : FORWARD(fchdir, -1, fd);
+}
+
+#define GETCWD(name, parameters, ...)                                                \
+	ENTRY(char *, name, parameters)                                              \
+	{                                                                            \
+		return view_claims(AT_FDCWD, "") ? view_getcwd(room, size)           \
+						 : FORWARD(name, NULL, __VA_ARGS__); \
+	}
+
+GETCWD(getcwd, (ROOM), room, size)
+GETCWD(__getcwd_chk, (ROOM, size_t known_size), room, size, known_size)
 
 /* `ls -l` asks for these, and complains if the file seems to have gone. */
 static ssize_t no_attributes(const char *path)

@@ -6,12 +6,11 @@ static const struct {
 	const char *name, *version;
 } revised[] = { { "glob", "GLIBC_2.27" }, { "glob64", "GLIBC_2.27" }, { "realpath", "GLIBC_2.3" } };
 
-/* Without libc, whose string functions a sanitizer may not be ready to intercept yet. */
-static bool is_same(const char *left, const char *right)
+bool forward_matches(const char *text, const char *pattern)
 {
-	for (; *left && *left == *right; left++)
-		right++;
-	return *left == *right;
+	for (; *text && *text == *pattern; text++)
+		pattern++;
+	return *text == *pattern || *pattern == '*';
 }
 
 void *forward_find(const char *name)
@@ -20,7 +19,7 @@ void *forward_find(const char *name)
 	void *function = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(revised); i++)
-		if (is_same(name, revised[i].name))
+		if (forward_matches(name, revised[i].name))
 			function = dlvsym(RTLD_NEXT, name, revised[i].version);
 	if (!function && !(function = dlsym(RTLD_NEXT, name)))
 		dlerror();

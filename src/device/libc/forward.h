@@ -9,6 +9,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 
+/*
+ * The pattern may end in '*'. Without libc, whose string functions a sanitizer may not be ready to
+ * intercept yet.
+ */
+bool forward_matches(const char *text, const char *pattern);
+
 /* The function that would have been called without us, or NULL. */
 void *forward_find(const char *name);
 

@@ -1,96 +1,147 @@
 /*
- * Programs that find the verbs with dlopen, as NCCL and language bindings do, would pass a preload
- * by. Opening libibverbs gives them this library instead, which exports all the same functions.
+ * Two things pass a preload by: a lookup through a library's handle, as in NCCL and language
+ * bindings, and a plug-in that is opened with RTLD_DEEPBIND. Here both are led to the device.
  *
- * The loader tells by the return address who is calling, and so which search path and namespace
- * apply. Other calls therefore leave by a jump: this file is always optimised and never sanitized.
+ * The loader tells by the return address who is calling, and so which search path and scope apply.
+ * Calls therefore leave by a jump: this file is always optimised and never sanitized.
  */
-#include "device/libc/loader.h"
+#include "device/libc/elf.h"
+#include "device/libc/forward.h"
+#include "device/view/cards.h"
 
-#include "device/abi/cards.h"
-#include "device/core/atomic.h"
-
-#include <dlfcn.h>
 #include <string.h>
 
 #define EXPORT __attribute__((visibility("default")))
 #define OUT_OF_LINE __attribute__((noinline))
+#define NEXT(name) ((__typeof__(name) *)next_function(#name, &next_##name))
 
-typedef void *dlopen_function(const char *file, int mode);
-typedef void *dlvsym_function(void *handle, const char *name, const char *version);
+/* The linker's marks around the device's code. */
+extern __attribute__((visibility("hidden"))) const char own_start[] __asm__("__ehdr_start"),
+	own_end[] __asm__("etext");
 
-static void *_Atomic verbs_handle, *_Atomic own_handle;
+static void *_Atomic next_dlopen, *_Atomic next_dlsym, *_Atomic next_dlvsym, *_Atomic own_handle;
 
-static void *next_function(const char *name, void *_Atomic *cache)
+/* This thread has opened a plug-in with RTLD_DEEPBIND, which its next dlsym is to rebind. */
+static __thread bool rebinding_is_due;
+
+static struct link_map *object_at(const void *address)
 {
-	if (!load_relaxed(cache))
-		store_relaxed(cache, dlsym(RTLD_NEXT, name));
+	struct link_map *object;
+	Dl_info found;
+
+	return dladdr1(address, &found, (void **)&object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+/* By libc's dlsym, which cannot be called by name from here. It lies beside dlmopen. */
+static OUT_OF_LINE void *next_function(const char *name, void *_Atomic *cache)
+{
+	if (!load_relaxed(cache)) {
+		__typeof__(dlsym) *look_up = elf_function(object_at(dlmopen), "dlsym");
+
+		store_relaxed(cache, look_up(RTLD_NEXT, name));
+	}
 	return load_relaxed(cache);
 }
 
-static dlopen_function *next_dlopen(void)
+static void *own_export(const char *name)
 {
-	static void *_Atomic cache;
+	if (!load_relaxed(&own_handle))
+		store_relaxed(&own_handle,
+			      NEXT(dlopen)(object_at(own_start)->l_name, RTLD_LAZY | RTLD_NOLOAD));
 
-	return next_function("dlopen", &cache);
+	void *function = NEXT(dlsym)(load_relaxed(&own_handle), name);
+
+	return (uintptr_t)function >= (uintptr_t)own_start &&
+			       (uintptr_t)function < (uintptr_t)own_end
+		       ? function
+		       : NULL;
 }
 
-void *loader_verbs_library(void)
+static bool is_verb(const char *name)
 {
-	if (!load_relaxed(&verbs_handle))
-		store_relaxed(&verbs_handle, next_dlopen()(VERBS_LIBRARY, RTLD_NOW));
-	return load_relaxed(&verbs_handle);
+	return forward_matches(name + (*name == '_'), "ibv_*");
 }
 
-/* Without libc, whose string functions a sanitizer may not be ready to intercept yet. */
-static bool names_verbs(const char *file)
+/* Ours, if the handle would lead to libibverbs for it, even to one that is too old to have it. */
+static void *verb_for(void *handle, const char *name)
 {
-	const char *name = file, *wanted = "libibverbs.so";
+	void *own = own_export(name);
+	const struct link_map *source =
+		object_at(NEXT(dlsym)(handle, name) ?: NEXT(dlsym)(handle, "ibv_open_device"));
 
-	for (; *file; file++)
-		if (*file == '/')
-			name = file + 1;
-	while (*wanted && *name == *wanted) {
-		name++;
-		wanted++;
-	}
-	return !*wanted && (!*name || *name == '.');
+	return own && source && cards_is_library(source->l_name) && !cards_chosen() ? own : NULL;
 }
 
-/* The real library is opened too, and stays: it may be wanted in the global scope, or by us. */
-static OUT_OF_LINE void *open_verbs(const char *file, int mode)
+/*
+ * A function of libc is replaced only if ours passes on to the very one that the plug-in would have
+ * had, and is also what any object without RTLD_DEEPBIND gets.
+ */
+static void *import_for(void *handle, const char *name)
 {
-	void *real = next_dlopen()(file, mode);
-	Dl_info self;
+	void *own = own_export(name);
 
-	if (real)
-		store_relaxed(&verbs_handle, real);
-	if (!real || cards_chosen() || !dladdr((void *)&own_handle, &self))
-		return real;
-	store_relaxed(&own_handle, next_dlopen()(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD));
-	return load_relaxed(&own_handle);
+	if (own && is_verb(name))
+		return verb_for(handle, name);
+	return own && NEXT(dlsym)(RTLD_DEFAULT, name) == own &&
+			       NEXT(dlsym)(RTLD_NEXT, name) == NEXT(dlsym)(handle, name)
+		       ? own
+		       : NULL;
+}
+
+/* The libraries that a plug-in has brought in follow it in the loader's list. */
+static OUT_OF_LINE void *rebind(void *handle)
+{
+	struct link_map *object;
+	int error = errno;
+
+	rebinding_is_due = false;
+	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &object))
+		return handle;
+	for (; object; object = object->l_next)
+		elf_rebind(object, import_for, handle);
+	dlerror();
+	errno = error;
+	return handle;
+}
+
+static OUT_OF_LINE bool depends_on_caller(const char *file, const void *call)
+{
+	const struct link_map *caller = object_at(call);
+
+	return !strchr(file, '/') || strchr(file, '$') || (caller && elf_value(caller, DT_RPATH));
 }
 
 EXPORT void *dlopen(const char *file, int mode)
 {
-	return file && names_verbs(file) ? open_verbs(file, mode) : next_dlopen()(file, mode);
+	if (file && (mode & RTLD_DEEPBIND)) {
+		if (!depends_on_caller(file, __builtin_return_address(0)))
+			return rebind(NEXT(dlopen)(file, mode));
+		rebinding_is_due = true;
+	}
+	return NEXT(dlopen)(file, mode);
 }
 
-/* A lookup by version skips our symbols, which have none. */
-static OUT_OF_LINE bool is_own_export(const char *name)
+/* NULL leaves the lookup to the loader. One by version would skip our symbols, which have none. */
+static OUT_OF_LINE void *intercept(void *handle, const char *name)
 {
-	Dl_info self, owner;
+	if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && rebinding_is_due)
+		rebind(handle);
+	if (handle == RTLD_NEXT || !is_verb(name) || !own_export(name))
+		return NULL;
 
-	return strstr(name, "ibv_") && dladdr((void *)&own_handle, &self) &&
-	       dladdr(dlsym(RTLD_DEFAULT, name), &owner) && owner.dli_fbase == self.dli_fbase;
+	void *function =
+		handle == RTLD_DEFAULT ? NEXT(dlsym)(handle, name) : verb_for(handle, name);
+
+	dlerror();
+	return function;
+}
+
+EXPORT void *dlsym(void *handle, const char *name)
+{
+	return intercept(handle, name) ?: NEXT(dlsym)(handle, name);
 }
 
 EXPORT void *dlvsym(void *handle, const char *name, const char *version)
 {
-	static void *_Atomic cache;
-	dlvsym_function *next = next_function("dlvsym", &cache);
-
-	if (handle == RTLD_DEFAULT ? is_own_export(name) : handle == load_relaxed(&own_handle))
-		return dlsym(handle, name);
-	return next(handle, name, version);
+	return intercept(handle, name) ?: NEXT(dlvsym)(handle, name, version);
 }

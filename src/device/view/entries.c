@@ -30,6 +30,11 @@ static int show_description(const struct tree_node *file, char *text)
 	return SHOW(text, "adverb %s", file->device->name);
 }
 
+static int show_name(const struct tree_node *file, char *text)
+{
+	return SHOW(text, "%s", file->device->name);
+}
+
 static int show_ifindex(const struct tree_node *file, char *text)
 {
 	return SHOW(text, "%u", to_device(file->device)->ifindex);
@@ -131,6 +136,7 @@ static int show_counter(const struct tree_node *file, char *text)
 #define TEXT(name, text) { name, TREE_FILE, .constant = (text) }
 #define SHOWN(name, function, number) { name, TREE_FILE, .show = (function), .which = (number) }
 #define EACH_GID(number) { "", TREE_FILE, TREE_EACH_GID, .show = show_gid, .which = (number) }
+#define VERBS_NODES FOLDER("", TREE_EACH_VERBS_NODE, SHOWN("ibdev", show_name, 0), TEXT("abi_version", "1"))
 
 static const struct tree_entry port_entries[] = {
 	SHOWN("state", show_port, STATE),
@@ -160,7 +166,7 @@ static const struct tree_entry port_entries[] = {
 	{ .name = NULL },
 };
 
-const struct tree_entry tree_class[] = {
+static const struct tree_entry device_entries[] = {
 	FOLDER("", TREE_EACH_DEVICE,
 	       TEXT("node_type", "1: CA"),
 	       SHOWN("node_guid", show_guid, 0),
@@ -171,16 +177,23 @@ const struct tree_entry tree_class[] = {
 	       FOLDER("ports", TREE_ONCE,
 		      { "", TREE_DIRECTORY, TREE_EACH_PORT, .children = port_entries }),
 	       FOLDER("device", TREE_ONCE,
+		      FOLDER("infiniband_verbs", TREE_ONCE, VERBS_NODES),
 		      FOLDER("net", TREE_ONCE_ON_ROCE,
-			     FOLDER("", TREE_INTERFACE,
+			     FOLDER("", TREE_EACH_INTERFACE,
 				    SHOWN("ifindex", show_ifindex, 0),
 				    TEXT("dev_port", "0"))))),
 	{ .name = NULL },
 };
 
-const struct tree_entry tree_nodes[] = {
-	{ "rdma_cm", .kind = TREE_CONNECTION_MANAGER },
-	{ "", TREE_VERBS_NODE, .repeat = TREE_EACH_VERBS_NODE },
-	{ .name = NULL },
-};
+const struct tree_entry tree_root = FOLDER("", TREE_ONCE,
+	FOLDER("dev", TREE_ONCE,
+	       FOLDER("infiniband", TREE_ONCE,
+		      { "rdma_cm", .kind = TREE_CONNECTION_MANAGER },
+		      { "", TREE_VERBS_NODE, .repeat = TREE_EACH_VERBS_NODE })),
+	FOLDER("sys", TREE_ONCE, FOLDER("class", TREE_ONCE,
+	       { "infiniband", .children = device_entries },
+	       FOLDER("infiniband_verbs", TREE_ONCE, TEXT("abi_version", "6"), VERBS_NODES),
+	       FOLDER("net", TREE_ONCE, FOLDER("", TREE_EACH_INTERFACE, FOLDER("device", TREE_ONCE,
+		      { "infiniband", .children = device_entries },
+		      FOLDER("infiniband_verbs", TREE_ONCE, VERBS_NODES)))))));
 /* clang-format on */

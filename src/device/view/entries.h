@@ -6,11 +6,12 @@
 enum tree_repeat {
 	TREE_ONCE,
 	TREE_ONCE_ON_ROCE,
+	/* These three name every device, or below a device only that one. */
 	TREE_EACH_DEVICE,
 	TREE_EACH_VERBS_NODE,
+	TREE_EACH_INTERFACE,
 	TREE_EACH_PORT,
 	TREE_EACH_GID,
-	TREE_INTERFACE,
 };
 
 struct tree_entry {
@@ -24,4 +25,5 @@ struct tree_entry {
 	int which; /* for `show` */
 };
 
-extern const struct tree_entry tree_class[], tree_nodes[];
+/* It stands for "/". Only what view_covers() accepts is ever looked up. */
+extern const struct tree_entry tree_root;

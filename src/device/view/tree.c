@@ -3,9 +3,17 @@
 
 #include "device/verbs/device.h"
 #include "device/view/entries.h"
-#include "device/view/view.h"
 
 #include <errno.h>
+#include <stdio.h>
+
+static const char *name_of(struct ibv_device *device, enum tree_repeat repeat)
+{
+	if (repeat == TREE_EACH_INTERFACE)
+		return device_is_roce(to_device(device)) ? device->name + strlen(ROCE_NAME_PREFIX)
+							 : "";
+	return repeat == TREE_EACH_DEVICE ? device->name : device->dev_name;
+}
 
 /* Makes `node` that instance of the entry, and names it. False if there are not so many. */
 static bool instantiate(const struct tree_entry *entry, uint32_t number,
@@ -18,11 +26,10 @@ static bool instantiate(const struct tree_entry *entry, uint32_t number,
 	switch (entry->repeat) {
 	case TREE_EACH_DEVICE:
 	case TREE_EACH_VERBS_NODE:
-		node->device = devices[number];
+	case TREE_EACH_INTERFACE:
+		node->device = !device ? devices[number] : number ? NULL : node->device;
 		if (node->device)
-			snprintf(name, TREE_TEXT_BYTES, "%s",
-				 entry->repeat == TREE_EACH_DEVICE ? node->device->name
-								   : node->device->dev_name);
+			snprintf(name, TREE_TEXT_BYTES, "%s", name_of(node->device, entry->repeat));
 		return node->device;
 	case TREE_EACH_PORT:
 		node->port = (uint8_t)(PORT_NUMBER + number);
@@ -32,10 +39,6 @@ static bool instantiate(const struct tree_entry *entry, uint32_t number,
 		node->gid_index = number;
 		snprintf(name, TREE_TEXT_BYTES, "%u", number);
 		return device && number < device_gid_count(device);
-	case TREE_INTERFACE:
-		snprintf(name, TREE_TEXT_BYTES, "%s",
-			 device ? device->ibv.name + strlen(ROCE_NAME_PREFIX) : "");
-		return !number;
 	default:
 		snprintf(name, TREE_TEXT_BYTES, "%s", entry->name);
 		return !number &&
@@ -48,10 +51,11 @@ static bool descend(struct tree_node *node, struct ibv_device **devices, const c
 		    size_t bytes, uint32_t position, char *name)
 {
 	for (const struct tree_entry *entry = node->entry->children; entry->name; entry++) {
-		struct tree_node child = *node;
+		for (uint32_t number = 0;; number++) {
+			struct tree_node child = *node;
 
-		for (uint32_t number = 0; instantiate(entry, number, devices, &child, name);
-		     number++) {
+			if (!instantiate(entry, number, devices, &child, name))
+				break;
 			if (wanted ? !strncmp(name, wanted, bytes) && !name[bytes] : !position--) {
 				*node = child;
 				return true;
@@ -63,17 +67,12 @@ static bool descend(struct tree_node *node, struct ibv_device **devices, const c
 
 static int walk(const char *path, struct ibv_device **devices, struct tree_node *node)
 {
-	static const struct tree_entry class_root = { .children = tree_class },
-				       nodes_root = { .children = tree_nodes };
-	const char *rest = view_path_below(path, VIEW_CLASS);
+	const char *rest = path;
 	char name[TREE_TEXT_BYTES];
 
-	*node = (struct tree_node){ .kind = TREE_DIRECTORY,
-				    .entry = rest ? &class_root : &nodes_root };
+	*node = (struct tree_node){ .kind = TREE_DIRECTORY, .entry = &tree_root };
 	if (!devices)
 		return ENOMEM;
-	if (!rest && !(rest = view_path_below(path, VIEW_NODES)))
-		return ENOENT;
 	for (size_t bytes; *rest++; rest += bytes) {
 		bytes = strcspn(rest, "/");
 		if (node->kind != TREE_DIRECTORY)

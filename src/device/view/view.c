@@ -13,50 +13,97 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#define MEMFD_PREFIX "adverb-view:"
-#define LINK_PREFIX "/memfd:" MEMFD_PREFIX
+/* The name for /a/b is "adverb-view:a:b:XXXXXX"; no interface has a colon in its name. */
+#define NAME_PREFIX "adverb-view"
+#define NAME_SUFFIX ":XXXXXX" /* for mkdtemp */
 #define LINK_SUFFIX " (deleted)"
-#define LINK_BYTES 320 /* a memfd's name has at most 249 */
+#define NAME_BYTES 320 /* a memfd's name has at most 249 */
 #define VIEW_DEVICE makedev(0, 0xadb) /* as st_dev */
 
-_Atomic bool view_is_in_use, view_has_opened_directory;
+_Atomic bool view_is_in_use, view_has_opened_directory, view_has_been_entered;
 
-/* Returns the length of what /proc calls the descriptor, or 0 if it is not the view's. */
-static size_t read_link(int fd, char link[LINK_BYTES])
+/* '*' stands for any one name. */
+static const char *const folders[] = {
+	"/dev/infiniband",
+	"/sys/class/infiniband",
+	"/sys/class/infiniband_verbs",
+	"/sys/class/net/*/device/infiniband",
+	"/sys/class/net/*/device/infiniband_verbs",
+};
+
+__attribute__((no_sanitize("address", "thread", "undefined"))) bool view_covers(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		const char *wanted = folders[i], *at = path;
+
+		for (; *wanted && (*wanted == *at || *wanted == '*'); wanted++) {
+			if (*wanted == '*')
+				while (*at && *at != '/')
+					at++;
+			else
+				while (*at++ == '/' && *at == '/')
+					;
+		}
+		if (!*wanted && (!*at || *at == '/'))
+			return true;
+	}
+	return false;
+}
+
+static void replace(char *text, char old, char new)
+{
+	while ((text = strchr(text, old)))
+		*text = new;
+}
+
+static void name_after(const char *path, const char *folder, char name[NAME_BYTES])
+{
+	snprintf(name, NAME_BYTES, "%s" NAME_PREFIX "%.200s" NAME_SUFFIX, folder, path);
+	replace(name + strlen(folder), '/', ':');
+}
+
+/* The path, within `link`, from what /proc calls the descriptor. NULL if it is not the view's. */
+static char *read_link(int fd, char link[NAME_BYTES])
 {
 	char name[] = "/proc/thread-self/fd/..........", *digits = strchr(name, '.');
 	int error = errno, count = 1;
 
 	for (int rest = fd; rest >= 10; rest /= 10)
 		count++;
-	for (digits[count] = '\0'; count--; fd /= 10)
-		digits[count] = (char)('0' + fd % 10);
+	digits[count] = '\0';
+	for (int rest = fd; count--; rest /= 10)
+		digits[count] = (char)('0' + rest % 10);
 
-	long length = syscall(SYS_readlinkat, AT_FDCWD, name, link, LINK_BYTES);
+	long length =
+		syscall(SYS_readlinkat, AT_FDCWD, fd == AT_FDCWD ? "/proc/thread-self/cwd" : name,
+			link, NAME_BYTES - 1);
+	char *path = length > 0 ? strstr(link, NAME_PREFIX ":") : NULL;
 
 	errno = error;
-	return length > (long)strlen(LINK_PREFIX LINK_SUFFIX) &&
-			       !strncmp(link, LINK_PREFIX, strlen(LINK_PREFIX))
-		       ? (size_t)length
-		       : 0;
+	if (!path || strchr(path, '/') || !strstr(path, LINK_SUFFIX))
+		return NULL;
+	*strrchr(path, ':') = '\0';
+	replace(path, ':', '/');
+	return path + strlen(NAME_PREFIX);
 }
 
 bool view_holds(int fd)
 {
-	char link[LINK_BYTES] = "";
-
-	return read_link(fd, link);
+	return read_link(fd, (char[NAME_BYTES]){ 0 });
 }
 
 bool view_path_of(int fd, char *path)
 {
-	char link[LINK_BYTES] = "";
-	size_t length = read_link(fd, link);
+	const char *found = read_link(fd, (char[NAME_BYTES]){ 0 });
 
-	if (length)
-		snprintf(path, PATH_MAX, "%.*s", (int)(length - strlen(LINK_PREFIX LINK_SUFFIX)),
-			 link + strlen(LINK_PREFIX));
-	return length;
+	if (found)
+		memcpy(path, found, strlen(found) + 1);
+	return found;
+}
+
+static __attribute__((constructor)) void check_inherited_directory(void)
+{
+	store_relaxed(&view_has_been_entered, view_holds(AT_FDCWD));
 }
 
 /* Where a path leads. */
@@ -65,11 +112,6 @@ struct target {
 	bool inside;
 	struct tree_node node;
 };
-
-static bool is_inside(const char *path)
-{
-	return view_path_below(path, VIEW_CLASS) || view_path_below(path, VIEW_NODES);
-}
 
 /* Follows `rest` from the target's path. The view has no links, so ".." merely drops a name. */
 static int follow(struct target *target, const char *rest)
@@ -81,12 +123,12 @@ static int follow(struct target *target, const char *rest)
 		if (bytes == 2 && !strncmp(rest, "..", bytes)) {
 			length = (size_t)(strrchr(target->path, '/') - target->path);
 			target->path[length] = '\0';
-			if (is_inside(target->path))
+			if (view_covers(target->path))
 				continue;
 			if (snprintf(target->path + length, PATH_MAX - length, "%s",
 				     rest + bytes) >= (int)(PATH_MAX - length))
 				return ENAMETOOLONG;
-			if (!is_inside(target->path))
+			if (!view_covers(target->path))
 				return 0;
 			target->path[length] = '\0'; /* the rest leads straight back in */
 			continue;
@@ -109,7 +151,7 @@ static bool resolve(struct target *target, int at, const char *path)
 	if (*path != '/' && !view_path_of(at, target->path))
 		return !failure(EBADF);
 	error = follow(target, path);
-	target->inside = is_inside(target->path);
+	target->inside = view_covers(target->path);
 	if (!error && target->inside)
 		error = tree_find(target->path, &target->node);
 	if (!error && target->inside && *path && path[strlen(path) - 1] == '/' &&
@@ -127,13 +169,13 @@ static int refuse(int error)
 
 static int open_memfd(const struct target *target, int flags)
 {
-	char name[sizeof(MEMFD_PREFIX) + PATH_MAX], text[TREE_TEXT_BYTES] = "";
+	char name[NAME_BYTES], text[TREE_TEXT_BYTES] = "";
 	int saved = errno;
 	int error = target->node.kind == TREE_FILE ? tree_read(&target->node, text) : 0;
 
 	if (error)
 		return refuse(error);
-	snprintf(name, sizeof(name), MEMFD_PREFIX "%s", target->path);
+	name_after(target->path, "", name);
 
 	int fd = memfd_make(name, strlen(text));
 
@@ -291,4 +333,43 @@ char *view_realpath(const char *path, char *room)
 	if (!target.inside)
 		return realpath(target.path, room);
 	return room ? memcpy(room, target.path, strlen(target.path) + 1) : strdup(target.path);
+}
+
+int view_chdir(int at, const char *path)
+{
+	struct target target;
+	char name[NAME_BYTES];
+
+	if (!resolve(&target, at, path))
+		return -1;
+	if (!target.inside)
+		return chdir(target.path);
+	if (target.node.kind != TREE_DIRECTORY)
+		return refuse(ENOTDIR);
+	name_after(target.path, "/dev/shm/", name);
+	if (!mkdtemp(name)) {
+		name_after(target.path, "/tmp/", name);
+		if (!mkdtemp(name))
+			return -1;
+	}
+	store_relaxed(&view_has_been_entered, true);
+
+	int result = chdir(name);
+
+	rmdir(name);
+	return result;
+}
+
+char *view_getcwd(char *room, size_t size)
+{
+	char path[PATH_MAX];
+
+	if (!view_path_of(AT_FDCWD, path))
+		return null_failure(ENOENT);
+	if (!room && !size)
+		return strdup(path);
+	if (strlen(path) >= size)
+		return null_failure(ERANGE);
+	room = room ?: malloc(size);
+	return room ? memcpy(room, path, strlen(path) + 1) : NULL;
 }

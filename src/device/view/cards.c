@@ -1,17 +1,36 @@
-/* The choice between the software device and the cards, and the way to rdma-core. */
-#include "device/abi/cards.h"
+/* The choice between the software device and the cards, and rdma-core's functions. */
+#include "device/view/cards.h"
 
 #include "base/settings.h"
 #include "device/core/atomic.h"
-#include "device/libc/loader.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <link.h>
 #include <string.h>
 
+#define VERBS_NAME "libibverbs"
+
 enum choice { UNDECIDED, SOFTWARE, CARDS };
+
+bool cards_is_library(const char *path)
+{
+	const char *name = basename(path);
+
+	return !strncmp(name, VERBS_NAME, strlen(VERBS_NAME)) &&
+	       strchr(".-_", name[strlen(VERBS_NAME)]);
+}
+
+/* The copy that the program has loaded outside the global scope, or else the system's. */
+static void *open_library(void)
+{
+	for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next)
+		if (cards_is_library(object->l_name))
+			return dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
+	return dlopen(VERBS_NAME ".so.1", RTLD_NOW);
+}
 
 void *cards_function(const char *name, void *_Atomic *cache)
 {
@@ -27,9 +46,11 @@ void *cards_function(const char *name, void *_Atomic *cache)
 	if (!function)
 		function = dlsym(RTLD_NEXT, name);
 	if (!function) {
-		void *library = loader_verbs_library();
+		/* Our own dlsym would lead back here. */
+		__typeof__(dlsym) *look_up = dlsym(RTLD_NEXT, "dlsym");
+		void *library = open_library();
 
-		function = library ? dlsym(library, name) : NULL;
+		function = library ? look_up(library, name) : NULL;
 	}
 	store_relaxed(cache, function);
 	errno = error;

@@ -1,0 +1,85 @@
+/* The dynamic sections of loaded objects. */
+#include "device/libc/elf.h"
+
+#include "device/libc/forward.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+uintptr_t elf_value(const struct link_map *object, ElfW(Sxword) tag)
+{
+	for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+		if (entry->d_tag == tag)
+			return entry->d_un.d_val;
+	return 0;
+}
+
+/* The loader has relocated the address only where the section is writable. */
+static const void *table_of(const struct link_map *object, ElfW(Sxword) tag)
+{
+	uintptr_t address = elf_value(object, tag);
+
+	return (const void *)(address < object->l_addr ? address + object->l_addr : address);
+}
+
+void *elf_function(const struct link_map *object, const char *name)
+{
+	const ElfW(Sym) *symbol = table_of(object, DT_SYMTAB);
+	const char *names = table_of(object, DT_STRTAB);
+
+	while (!forward_matches(names + symbol->st_name, name))
+		symbol++;
+	return (void *)(object->l_addr + symbol->st_value);
+}
+
+/* The loader has made the whole pages of PT_GNU_RELRO read-only. */
+static void write_slot(const struct link_map *object, void **slot, void *function)
+{
+	uintptr_t page_bytes = (uintptr_t)getpagesize(), page = (uintptr_t)slot & -page_bytes;
+	bool read_only = false;
+	Dl_info found;
+
+	if (!dladdr(slot, &found))
+		return;
+
+	const ElfW(Ehdr) *header = found.dli_fbase;
+	const ElfW(Phdr) *segments = (const void *)((const char *)header + header->e_phoff);
+
+	for (const ElfW(Phdr) *segment = segments; segment < segments + header->e_phnum;
+	     segment++) {
+		uintptr_t start = object->l_addr + segment->p_vaddr;
+
+		read_only |= segment->p_type == PT_GNU_RELRO && page + page_bytes > start &&
+			     page + page_bytes <= start + segment->p_memsz;
+	}
+	if (read_only && mprotect((void *)page, page_bytes, PROT_READ | PROT_WRITE))
+		return;
+	*slot = function;
+	if (read_only)
+		mprotect((void *)page, page_bytes, PROT_READ);
+}
+
+void elf_rebind(const struct link_map *object, void *(*choose)(void *handle, const char *name),
+		void *handle)
+{
+	static const ElfW(Sxword)
+		tags[][2] = { { DT_RELA, DT_RELASZ }, { DT_JMPREL, DT_PLTRELSZ } };
+	const ElfW(Sym) *symbols = table_of(object, DT_SYMTAB);
+	const char *names = table_of(object, DT_STRTAB);
+
+	for (size_t table = 0; table < ARRAY_SIZE(tags); table++) {
+		const ElfW(Rela) *relocation = table_of(object, tags[table][0]);
+		size_t count = elf_value(object, tags[table][1]) / sizeof(*relocation);
+
+		for (; count--; relocation++) {
+			const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocation->r_info)];
+			void *function = symbol->st_name && symbol->st_shndx == SHN_UNDEF
+						 ? choose(handle, names + symbol->st_name)
+						 : NULL;
+
+			if (function)
+				write_slot(object, (void **)(object->l_addr + relocation->r_offset),
+					   function);
+		}
+	}
+}
