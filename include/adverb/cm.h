@@ -2,8 +2,8 @@
  * Connecting RC QPs by host and port, through librdmacm.
  *
  * The engine must be on the device that the route to the peer uses: open it with the `host` of
- * struct adv_device_options. Ports are librdmacm's, and do not collide with TCP's. The peer may be
- * any program that uses RDMA_PS_TCP. Nothing here is authenticated or encrypted.
+ * struct adv_device_options. Ports are librdmacm's, and collide with TCP's only on iWARP. The peer
+ * may be any program that uses RDMA_PS_TCP. Nothing here is authenticated or encrypted.
  *
  * An attempt that comes to nothing, and the end of a connection, both fail the QP:
  *
@@ -56,8 +56,9 @@ struct adv_handshake_options {
 };
 
 /*
- * Connects a new RC QP to a listener. Looking up a name takes as long as the resolver is set to;
- * of its addresses, the first that is reached through the engine's device is used.
+ * Connects a new RC QP to a listener. Looking up a name takes as long as the resolver is set to.
+ * Those of its addresses that the engine's device reaches, up to 16, are tried in turn, and share
+ * the time-out.
  */
 ADV_API ADV_MUST_CHECK int adv_qp_dial(struct adv_qp *qp, const char *host, uint16_t port,
 				       const struct adv_handshake_options *options);

@@ -41,7 +41,7 @@ struct adv_device_info {
 	struct ibv_pd *pd; /* register your own memory here */
 	const struct ibv_device_attr *limits;
 	const struct ibv_port_attr *port_attributes; /* as they were when it was opened */
-	union ibv_gid gid;
+	union ibv_gid gid; /* on iWARP, the IP address in the form of RoCEv2 */
 	uint32_t gid_index;
 	uint32_t port;
 	uint32_t mtu_bytes;

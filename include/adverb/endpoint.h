@@ -78,6 +78,9 @@ enum adv_operation_flags {
 	ADV_OP_CLAIM = 1 << 9,
 	ADV_OP_DISCARD = 1 << 10, /* with PEEK or CLAIM: drop the message */
 	ADV_OP_ATOMIC = 1 << 11, /* in results only */
+	/* This, and all after it, starts only when all before it to that peer have been reported.
+	 */
+	ADV_OP_FENCE = 1 << 12,
 };
 
 /* One cache line, for good: a release with more to report adds flags, or another way to read. */
@@ -111,6 +114,9 @@ ADV_API int adv_queue_destroy(struct adv_queue *queue);
 ADV_API ADV_MUST_CHECK int adv_queue_read(struct adv_queue *queue, struct adv_result *results,
 					  uint32_t count, uint64_t timeout_ns);
 
+/* Polls once, and returns how many results the queue holds. */
+ADV_API uint32_t adv_queue_count(struct adv_queue *queue);
+
 /* Takes the next result if it is a failure; else -EAGAIN. */
 ADV_API ADV_MUST_CHECK int adv_queue_read_failure(struct adv_queue *queue,
 						  struct adv_result *result);
@@ -135,6 +141,9 @@ ADV_API int adv_counter_destroy(struct adv_counter *counter);
 
 /* Polls once, and returns the counts. */
 ADV_API struct adv_counts adv_counter_read(struct adv_counter *counter);
+
+/* A descriptor that is readable while the counts differ from those last read or waited for. */
+ADV_API ADV_MUST_CHECK int adv_counter_fd(struct adv_counter *counter);
 
 enum adv_counter_change {
 	ADV_ADD_SUCCESSES,
@@ -187,6 +196,18 @@ ADV_API void adv_region_destroy(struct adv_region *region);
 
 enum adv_endpoint_flags {
 	ADV_ENDPOINT_NO_LANES = 1 << 0, /* use datagrams alone, and register no memory of yours */
+	/* What follows a write to the same peer takes effect after it, however long the write. */
+	ADV_ENDPOINT_ORDERED = 1 << 1,
+	/*
+	 * The time-out stands still while a peer's process exists and is stopped. To learn that
+	 * takes the flag at both ends, each of which then listens on a TCP port.
+	 */
+	ADV_ENDPOINT_AWAIT_STOPPED = 1 << 2,
+	/*
+	 * The loss of a message that was reported as sent, or the failure of a quiet operation with
+	 * no context, makes no result: the next operation to that peer returns the error instead.
+	 */
+	ADV_ENDPOINT_DEFER_LOSSES = 1 << 3,
 };
 
 struct adv_endpoint_options {
@@ -198,9 +219,12 @@ struct adv_endpoint_options {
 	/* How long a peer may be silent; default 30 s times ADVERB_TIMEOUT_SCALE; at least 10 ms.
 	 */
 	uint64_t peer_timeout_ns;
-	uint64_t unexpected_bytes; /* for messages that no receive has matched; default 64 MiB */
+	/* Past so many bytes of unmatched messages, senders keep theirs; default 64 MiB. */
+	uint64_t unexpected_bytes;
 	uint32_t lanes; /* RC QPs for bulk; default 64; at most 4096 */
 	uint32_t flags; /* enum adv_endpoint_flags */
+	const char *host; /* of this machine, to listen on; default: every address */
+	uint64_t port; /* a TCP port, at which anybody may adv_endpoint_look_up() the address */
 };
 
 struct adv_endpoint_info {
@@ -229,6 +253,13 @@ ADV_API int adv_endpoint_destroy(struct adv_endpoint *endpoint);
 
 /* The address to give to peers. */
 ADV_API void adv_endpoint_address(const struct adv_endpoint *endpoint, struct adv_address *address);
+
+/*
+ * Asks for the address of the endpoint that was given that `port`. A refusal is retried until the
+ * time-out, so it may start later.
+ */
+ADV_API ADV_MUST_CHECK int adv_endpoint_look_up(const char *host, uint16_t port,
+						struct adv_address *address, uint64_t timeout_ns);
 
 /* Fills `info`. */
 ADV_API int adv_endpoint_query(struct adv_endpoint *endpoint, struct adv_endpoint_info *info);

@@ -15,6 +15,7 @@
 
 #include <adverb/pool.h>
 #include <adverb/socket.h>
+#include <poll.h>
 
 struct adv_engine;
 struct adv_cq;
@@ -98,6 +99,27 @@ ADV_API ADV_MUST_CHECK int adv_engine_wait(struct adv_engine *engine, uint64_t t
  */
 ADV_API ADV_MUST_CHECK int adv_engine_fd(struct adv_engine *engine);
 
+/*
+ * For a loop of your own that spins: up to `passes` passes, until one handles something. It reads
+ * no clock, so call adv_engine_poll() now and then for the timers and the device's events. Returns
+ * as that does. Not for an engine whose adv_engine_fd() is in use.
+ */
+ADV_API ADV_MUST_CHECK int adv_engine_spin(struct adv_engine *engine, uint32_t passes);
+
+/*
+ * A sleep in two halves, between which other threads may own the engine, say under your lock. The
+ * first half arms the CQs, lowers `*timeout_ns` as need be, and returns how many `fds` to poll; 0
+ * if there was work after all. Four suffice unless CQs were adopted; else -ENOSPC. After polling
+ * any, pass them to the second half, and then poll the engine.
+ */
+ADV_API ADV_MUST_CHECK int adv_engine_begin_sleep(struct adv_engine *engine, struct pollfd *fds,
+						  uint32_t room, uint64_t *timeout_ns);
+
+/* The second half of adv_engine_begin_sleep(). No CQ may be adopted or destroyed between the two.
+ */
+ADV_API ADV_MUST_CHECK int adv_engine_end_sleep(struct adv_engine *engine,
+						const struct pollfd *fds);
+
 /* Makes the current or next adv_engine_wait() return. Any thread, or a signal's handler. */
 ADV_API void adv_engine_wake(struct adv_engine *engine);
 
@@ -162,7 +184,7 @@ ADV_API ADV_MUST_CHECK int adv_cq_create(struct adv_engine *engine,
 /* -EBUSY while a QP or SRQ of the engine uses it. Ignores NULL. */
 ADV_API int adv_cq_destroy(struct adv_cq *cq);
 
-/* The CQ underneath, to create a QP of your own on. Do not poll or arm it. */
+/* The first CQ underneath, to create a QP of your own on. Do not poll or arm it. */
 ADV_API struct ibv_cq *adv_cq_verbs(const struct adv_cq *cq);
 
 /* ---- Receiving ---- */
@@ -305,6 +327,16 @@ struct adv_address {
 	uint8_t bytes[64];
 };
 
+/* So many bytes at the end of an address are zero, and the engine reads none: they are yours. */
+#define ADV_ADDRESS_SPARE_BYTES 8
+
+struct adv_address_info {
+	size_t size; /* set by the caller, as in options */
+	union ibv_gid gid;
+	uint32_t lid;
+	uint32_t qp_number;
+};
+
 /*
  * Makes or adopts a QP and posts its receives. A UD QP is ready at once; the others must be
  * connected. -ENOBUFS unless the pool has more buffers than all its receive queues have entries.
@@ -320,8 +352,9 @@ ADV_API ADV_MUST_CHECK int adv_qp_create(struct adv_engine *engine,
 ADV_API void adv_qp_close(struct adv_qp *qp);
 
 /*
- * Empties the QP as adv_qp_close() does, failed or not, and makes it as new. Its address changes,
- * and the peer must reset its own QP before the two connect again.
+ * Empties the QP as adv_qp_close() does, failed or not, and makes it as new. Its address and,
+ * unless it was adopted, its number change. The peer must reset its own QP before the two connect
+ * again.
  */
 ADV_API ADV_MUST_CHECK int adv_qp_reset(struct adv_qp *qp);
 
@@ -331,15 +364,22 @@ ADV_API const struct adv_qp_info *adv_qp_query(struct adv_qp *qp);
 /* The address to give to the peer. */
 ADV_API void adv_qp_address(const struct adv_qp *qp, struct adv_address *address);
 
+/* Says where `address` leads. -EPROTO if it is damaged or does not fit `qp`. */
+ADV_API ADV_MUST_CHECK int adv_address_query(const struct adv_qp *qp,
+					     const struct adv_address *address,
+					     struct adv_address_info *info);
+
 /*
  * Connects to the QP at `address`; for UD, makes that the peer of requests that name none. Send
  * only once the peer has connected too. -EPROTO if the address is damaged or does not fit this QP.
+ * On iWARP the connection is made while both engines run, and a post gives -EAGAIN until then.
  */
 ADV_API ADV_MUST_CHECK int adv_qp_connect(struct adv_qp *qp, const struct adv_address *address);
 
 /*
  * Swaps addresses with a peer that makes the same call on the other end of a stream socket, and
- * connects. On success both ends are ready. No handler runs meanwhile. The socket stays yours.
+ * connects. On success both ends are ready. No handler runs meanwhile, but on iWARP, where it
+ * waits as adv_qp_wait() does. The socket stays yours.
  */
 ADV_API ADV_MUST_CHECK int adv_qp_connect_socket(struct adv_qp *qp, int fd, uint64_t timeout_ns);
 
@@ -359,6 +399,15 @@ ADV_API ADV_MUST_CHECK struct adv_buffer *adv_qp_get_buffer(struct adv_qp *qp);
 /* The UD QP at `address`, with the service level and traffic class of `qp`. */
 ADV_API ADV_MUST_CHECK int adv_peer_create(struct adv_qp *qp, const struct adv_address *address,
 					   struct adv_peer **peer);
+
+/*
+ * adv_peer_create() for a host that may be dead, of which RoCE takes a second to find out. A thread
+ * does the waiting. If this returns 0, `on_made` is called once, as a handler: with NULL on
+ * failure.
+ */
+ADV_API ADV_MUST_CHECK int
+adv_peer_create_async(struct adv_qp *qp, const struct adv_address *address,
+		      void (*on_made)(void *context, struct adv_peer *peer), void *context);
 
 /* The sender of a datagram, taken to have the receiver's Q_Key. Keep it: making one is slow. */
 ADV_API ADV_MUST_CHECK int adv_peer_from_message(const struct adv_message *message,
@@ -394,6 +443,7 @@ struct adv_completion {
 	int error;
 	enum ibv_wc_status status;
 	uint64_t timestamp_ns; /* of the signalled completion that retired it; as for a message */
+	uint32_t vendor_error; /* the card's own code for the failure, if it gave one */
 };
 
 /*
@@ -436,6 +486,10 @@ ADV_API ADV_MUST_CHECK int adv_post(struct adv_qp *qp, const struct adv_request 
 /* adv_post() of a SEND whose data is copied, and the fastest way to send a few bytes. */
 ADV_API ADV_MUST_CHECK int adv_send(struct adv_qp *qp, const void *data, uint32_t length,
 				    uint32_t flags);
+
+/* adv_send() of a datagram to `peer`. */
+ADV_API ADV_MUST_CHECK int adv_send_to(struct adv_qp *qp, struct adv_peer *peer, const void *data,
+				       uint32_t length, uint32_t flags);
 
 /* Posts the chain that is being kept, now: for a handler that is about to take a long time. */
 ADV_API void adv_engine_flush(struct adv_engine *engine);

@@ -54,8 +54,9 @@ ADV_API void adv_buffer_hold(struct adv_buffer *buffer);
 
 /*
  * Drops a reference. The last one returns the buffer, and wakes any engine that waits for one.
- * Any thread. Ignores NULL.
+ * Any thread. Ignores NULL. -EINVAL, and nothing changes, unless the reference is yours: from a
+ * call that gets a buffer, from adv_receive() or from adv_buffer_hold().
  */
-ADV_API void adv_buffer_release(struct adv_buffer *buffer);
+ADV_API int adv_buffer_release(struct adv_buffer *buffer);
 
 #endif

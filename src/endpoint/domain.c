@@ -1,12 +1,12 @@
 /* Makes and destroys domains, and the regions that peers may reach in them. */
 #include "endpoint/domain.h"
 
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "engine/options.h"
+#include "base/thread.h"
+#include "common/options.h"
 
 #define DEFAULT_SPIN_NS (100 * NS_PER_US)
 #define REGION_FLAGS (ADV_REGION_READ | ADV_REGION_WRITE | ADV_REGION_OWN_KEY)
@@ -19,13 +19,8 @@ struct adv_region {
 
 static int start_stand_in(struct adv_domain *domain)
 {
-	sigset_t all, before;
-	int result;
+	int result = thread_spawn(&domain->stand_in, domain_stand_in, domain);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	result = pthread_create(&domain->stand_in, NULL, domain_stand_in, domain);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return result ? fail_verbs(result, "cannot start the domain's thread") : 0;
 }
 
@@ -53,7 +48,7 @@ int adv_domain_create(const struct adv_domain_options *given, struct adv_domain 
 	if (!domain)
 		return fail_no_memory();
 	list_init(&domain->endpoints);
-	list_init(&domain->queues_with_fds);
+	list_init(&domain->beacons);
 	domain->spin_ns = options.spin_ns ?: DEFAULT_SPIN_NS;
 	biased_lock_enable(&domain->lock);
 	domain->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -101,15 +96,16 @@ void domain_adopt(struct adv_domain *domain)
 	domain_leave(domain);
 }
 
-int domain_disown(struct adv_domain *domain, const uint32_t *users, struct list *node)
+int domain_disown(struct adv_domain *domain, const uint32_t *users, struct beacon *beacon)
 {
 	bool used;
 
 	domain_enter(domain);
 	used = *users;
 	domain->objects -= !used;
-	if (!used && node && !list_empty(node)) {
-		list_remove(node);
+	if (!used && beacon->fd >= 0) {
+		list_remove(&beacon->node);
+		close(beacon->fd);
 		domain->audience--;
 	}
 	domain_leave(domain);

@@ -13,14 +13,14 @@ struct adv_domain {
 	uint32_t polls; /* since the timers were looked at */
 	_Atomic bool overdue; /* the stand-in says that it is time for that, whatever the count */
 	bool changed; /* something has happened that a sleeper may be waiting for */
-	uint32_t audience; /* sleepers, and queues that have a descriptor */
+	uint32_t audience; /* sleepers, and beacons */
 
 	/* One sleeper, the watcher, waits for the device and for `bell_fd`; others for `news`. */
 	bool watched, bell_rung;
 	int bell_fd;
 	uint32_t followers;
 	_Atomic uint32_t news;
-	struct list queues_with_fds;
+	struct list beacons;
 
 	pthread_t stand_in;
 	_Atomic uint32_t summons; /* counts hand-overs; any thread writes it */
@@ -31,22 +31,29 @@ struct adv_domain {
 	struct index regions;
 };
 
+/* A descriptor that is readable while its queue or counter has news. */
+struct beacon {
+	bool (*has_news)(const struct beacon *beacon);
+	int fd; /* -1 until it is asked for */
+	bool readable;
+	struct list node; /* in the domain, once it has a descriptor */
+};
+
 struct adv_queue {
 	struct adv_domain *domain;
 	struct results results;
 	uint32_t users;
 	uint32_t waiters, wakes;
 	bool wake_pending;
-	bool fd_readable;
-	int fd; /* -1 until it is asked for */
-	struct list node;
+	struct beacon beacon;
 };
 
 struct adv_counter {
 	struct adv_domain *domain;
 	struct adv_counts counts;
-	uint64_t known_failures;
+	struct adv_counts known; /* to the program */
 	uint32_t users;
+	struct beacon beacon;
 };
 
 struct adv_endpoint {
@@ -54,10 +61,11 @@ struct adv_endpoint {
 	struct list node;
 	struct protocol protocol;
 	struct port port;
+	struct listener listener;
 	struct adv_endpoint_options options;
 };
 
-/* Wakes the sleepers if anything has changed, and brings the queues' descriptors up to date. */
+/* Wakes the sleepers if anything has changed, and brings the beacons up to date. */
 void domain_announce(struct adv_domain *domain);
 
 static inline void domain_enter(struct adv_domain *domain)
@@ -84,4 +92,4 @@ void *domain_stand_in(void *argument);
 
 /* Counts one more object; or one less, unless `*users` says that it is in use. */
 void domain_adopt(struct adv_domain *domain);
-int domain_disown(struct adv_domain *domain, const uint32_t *users, struct list *node);
+int domain_disown(struct adv_domain *domain, const uint32_t *users, struct beacon *beacon);

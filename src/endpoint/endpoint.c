@@ -2,8 +2,8 @@
 #include <sys/random.h>
 
 #include "base/settings.h"
+#include "common/options.h"
 #include "endpoint/domain.h"
-#include "engine/options.h"
 
 #define DEFAULT_PEER_TIMEOUT_NS (30 * NS_PER_S)
 #define PEER_TIMEOUT_MIN_NS (10 * NS_PER_MS)
@@ -13,6 +13,9 @@
 #define EARLY_BYTES (16 * MIB)
 #define EAGER_BYTES (64 * KIB)
 #define LINGER_NS (2 * NS_PER_S)
+#define KNOWN_FLAGS                                                                  \
+	(ADV_ENDPOINT_NO_LANES | ADV_ENDPOINT_ORDERED | ADV_ENDPOINT_AWAIT_STOPPED | \
+	 ADV_ENDPOINT_DEFER_LOSSES)
 
 static int settle(const struct adv_domain *domain, struct adv_endpoint_options *options,
 		  const struct adv_endpoint_options *given)
@@ -21,7 +24,7 @@ static int settle(const struct adv_domain *domain, struct adv_endpoint_options *
 	int error;
 
 	if ((error = options_copy(options, sizeof(*options), given)) ||
-	    (error = option_check_flags(options->flags, "flags", ADV_ENDPOINT_NO_LANES)) ||
+	    (error = option_check_flags(options->flags, "flags", KNOWN_FLAGS)) ||
 	    (error = option_settle(&options->lanes, "lanes", DEFAULT_LANES, LANES_MAX)) ||
 	    (error = timeout_check(options->peer_timeout_ns)))
 		return error;
@@ -30,6 +33,8 @@ static int settle(const struct adv_domain *domain, struct adv_endpoint_options *
 			DEFAULT_PEER_TIMEOUT_NS * setting_number(SETTING_TIMEOUT_SCALE, 1);
 	if (options->peer_timeout_ns < PEER_TIMEOUT_MIN_NS)
 		return fail(-EINVAL, "peer_timeout_ns must be at least 10 ms");
+	if (options->port > UINT16_MAX)
+		return fail(-EINVAL, "a port is at most %d", UINT16_MAX);
 	foreign = (options->send_queue && options->send_queue->domain != domain) ||
 		  (options->receive_queue && options->receive_queue->domain != domain);
 	for (size_t kind = 0; kind < RESULT_KINDS; kind++)
@@ -69,6 +74,7 @@ static int start(struct adv_endpoint *endpoint)
 		.early_bytes = EARLY_BYTES,
 		.lanes = options->flags & ADV_ENDPOINT_NO_LANES ? 0 : options->lanes,
 		.eager_bytes = EAGER_BYTES,
+		.flags = options->flags,
 	};
 	int error;
 
@@ -80,8 +86,13 @@ static int start(struct adv_endpoint *endpoint)
 	error = port_open(&endpoint->port, endpoint->domain->engine, &endpoint->protocol, &config);
 	if (error)
 		return error;
-	error = protocol_open(&endpoint->protocol, &config);
+	if (options->port || options->flags & ADV_ENDPOINT_AWAIT_STOPPED)
+		error = listener_open(&endpoint->listener,
+				      adv_device_query(adv_engine_device(endpoint->domain->engine)),
+				      options->host, (uint16_t)options->port, &config.address);
+	error = error ?: protocol_open(&endpoint->protocol, &config);
 	if (error) {
+		listener_close(&endpoint->listener);
 		port_close(&endpoint->port);
 		return error;
 	}
@@ -132,6 +143,7 @@ int adv_endpoint_destroy(struct adv_endpoint *endpoint)
 	port_close(&endpoint->port);
 	count_users(endpoint, -1);
 	domain_leave(domain);
+	listener_close(&endpoint->listener);
 	free(endpoint);
 	return error ? fail(-ETIMEDOUT, "a peer has not acknowledged all that was sent to it") : 0;
 }
@@ -143,16 +155,12 @@ void adv_endpoint_address(const struct adv_endpoint *endpoint, struct adv_addres
 
 int adv_endpoint_query(struct adv_endpoint *endpoint, struct adv_endpoint_info *info)
 {
-	size_t size = info->size;
+	int error;
 
-	if (size < sizeof(info->size))
-		return fail(-EINVAL, "set the size of the struct; ADV_OPTIONS() does");
-	memset(info, 0, size);
 	domain_enter(endpoint->domain);
-	memcpy(info, &endpoint->protocol.counts, min_u64(size, sizeof(*info)));
+	error = info_copy(info, &endpoint->protocol.counts, sizeof(*info));
 	domain_leave(endpoint->domain);
-	info->size = size;
-	return 0;
+	return error;
 }
 
 int adv_endpoint_set_peer(struct adv_endpoint *endpoint, uint32_t peer,

@@ -3,8 +3,6 @@
 
 #include "endpoint/protocol/packet.h"
 #include "endpoint/verbs_port.h"
-#include "engine/address.h"
-#include "engine/post.h"
 
 #define RECEIVE_DEPTH 512U
 #define SEND_DEPTH 256U
@@ -39,12 +37,19 @@ int port_open(struct port *port, struct adv_engine *engine, struct protocol *pro
 		 sends = min_u32(SEND_DEPTH, depth_max);
 	int error;
 
+	if (info->context->device->transport_type == IBV_TRANSPORT_IWARP)
+		return fail(
+			-EOPNOTSUPP,
+			"%s is an iWARP device, which has no UD QPs, and an endpoint needs one; "
+			"on an E810, switch the port to RoCE",
+			info->name);
 	if (info->mtu_bytes < PACKET_BYTES_MIN)
 		return fail(-EMSGSIZE,
 			    "%s has an MTU of %u bytes, and an endpoint needs %u; raise the "
 			    "interface's",
 			    info->name, info->mtu_bytes, PACKET_BYTES_MIN);
 	*port = (struct port){ .engine = engine, .protocol = protocol };
+	list_init(&port->unfinished);
 	error = adv_pool_create(device,
 				ADV_OPTIONS(adv_pool_options, .name = "endpoint",
 					    .buffers = receives + sends + SPARE_BUFFERS,
@@ -72,6 +77,7 @@ int port_open(struct port *port, struct adv_engine *engine, struct protocol *pro
 
 void port_close(struct port *port)
 {
+	routes_abandon(port);
 	adv_qp_close(port->qp);
 	adv_pool_destroy(port->pool);
 }
@@ -79,32 +85,6 @@ void port_close(struct port *port)
 uint64_t port_now_ns(__attribute__((unused)) struct port *port)
 {
 	return clock_now_ns();
-}
-
-int port_identify(struct port *port, const struct adv_address *bytes, struct identity *identity)
-{
-	struct address address;
-	int error = address_decode_for(port->qp, bytes, &address);
-
-	if (error)
-		return error;
-	memcpy(identity->host, address.gid.raw, sizeof(identity->host));
-	identity->queue = address.qp_number | (uint64_t)address.lid << 32;
-	return 0;
-}
-
-int port_route_open(struct port *port, const struct adv_address *address, struct port_route **route)
-{
-	struct adv_peer *peer = NULL;
-	int error = adv_peer_create(port->qp, address, &peer);
-
-	*route = (struct port_route *)peer;
-	return error;
-}
-
-void port_route_close(struct port_route *route)
-{
-	adv_peer_release((struct adv_peer *)route);
 }
 
 uint8_t *port_reserve(struct port *port, uint32_t bytes)
@@ -116,29 +96,32 @@ uint8_t *port_reserve(struct port *port, uint32_t bytes)
 }
 
 /* Any other error than a full queue is the QP's, which is reported by itself. */
-static __attribute__((noinline)) bool post(struct port *port, struct port_route *route,
-					   uint32_t bytes, bool more)
+static __attribute__((noinline)) bool send_long(struct port *port, struct port_route *route,
+						uint32_t bytes, uint32_t flags)
 {
-	struct adv_buffer *buffer = bytes > PORT_SHORT_BYTES ? port->reserved : NULL;
-	int error = adv_post(port->qp, &(struct adv_request){
-					       .flags = more ? ADV_MORE : 0,
-					       .data = buffer ? buffer->data : port->scratch,
-					       .length = bytes,
-					       .buffer = buffer,
-					       .peer = (struct adv_peer *)route,
-				       });
+	struct adv_buffer *buffer = port->reserved;
+	bool sent = !route->peer
+			    ? route_send_later(route, buffer->data, bytes)
+			    : adv_post(port->qp, &(struct adv_request){ .flags = flags,
+									.data = buffer->data,
+									.length = bytes,
+									.buffer = buffer,
+									.peer = route->peer }) !=
+				      -EAGAIN;
 
-	if (buffer)
-		adv_buffer_release(buffer);
-	return error != -EAGAIN;
+	adv_buffer_release(buffer);
+	return sent;
 }
 
 bool port_send(struct port *port, struct port_route *route, uint32_t bytes, bool more)
 {
-	return likely(!more && bytes <= PORT_SHORT_BYTES &&
-		      post_datagram_now(port->qp, (struct adv_peer *)route, port->scratch,
-					bytes)) ||
-	       post(port, route, bytes, more);
+	uint32_t flags = more ? ADV_MORE : 0;
+
+	if (unlikely(bytes > PORT_SHORT_BYTES))
+		return send_long(port, route, bytes, flags);
+	if (unlikely(!route->peer))
+		return route_send_later(route, port->scratch, bytes);
+	return adv_send_to(port->qp, route->peer, port->scratch, bytes, flags) != -EAGAIN;
 }
 
 void port_flush(struct port *port)

@@ -1,12 +1,13 @@
 /* Who moves a domain's traffic: any thread that polls or waits, and else the domain's own. */
 #include <limits.h>
 #include <linux/futex.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "endpoint/domain.h"
-#include "engine/wait.h"
 
+#define ENGINE_FDS_MAX 4
 #define POLLS_PER_CLOCK 64
 #define STAND_IN_AFTER_NS (4 * NS_PER_MS)
 
@@ -33,16 +34,16 @@ static void futex_raise(_Atomic uint32_t *word)
 
 void domain_announce(struct adv_domain *domain)
 {
-	list_for_each(node, &domain->queues_with_fds) {
-		struct adv_queue *queue = container_of(node, struct adv_queue, node);
-		bool readable = results_first(&queue->results);
+	list_for_each(node, &domain->beacons) {
+		struct beacon *beacon = container_of(node, struct beacon, node);
+		bool readable = beacon->has_news(beacon);
 		eventfd_t count;
 
-		if (readable && !queue->fd_readable)
-			eventfd_write(queue->fd, 1);
-		if (!readable && queue->fd_readable)
-			eventfd_read(queue->fd, &count);
-		queue->fd_readable = readable;
+		if (readable && !beacon->readable)
+			eventfd_write(beacon->fd, 1);
+		if (!readable && beacon->readable)
+			eventfd_read(beacon->fd, &count);
+		beacon->readable = readable;
 	}
 	if (!domain->changed)
 		return;
@@ -109,7 +110,7 @@ static __attribute__((noinline)) void poll_with_clock(struct adv_domain *domain)
 /* A poll that found something is in a hurry, so the timers mostly wait for one that did not. */
 void domain_poll(struct adv_domain *domain)
 {
-	bool traffic = finish_pass(domain, engine_poll_without_clock(domain->engine, 1));
+	bool traffic = finish_pass(domain, adv_engine_spin(domain->engine, 1));
 
 	note_visit(domain);
 	if (unlikely(++domain->polls >= (traffic ? 2 : 1) * POLLS_PER_CLOCK ||
@@ -138,12 +139,12 @@ static bool watch(struct adv_domain *domain, uint64_t timeout_ns)
 {
 	struct pollfd fds[1 + ENGINE_FDS_MAX] = { { .fd = domain->bell_fd, .events = POLLIN } };
 	struct timespec timeout;
-	uint32_t count = engine_lie_down(domain->engine, fds + 1, &timeout_ns);
+	int count = adv_engine_begin_sleep(domain->engine, fds + 1, ENGINE_FDS_MAX, &timeout_ns);
 	bool undisturbed;
 	eventfd_t rings;
 
-	if (!count) {
-		finish_pass(domain, 1);
+	if (count <= 0) {
+		finish_pass(domain, count ?: 1);
 		return true;
 	}
 	timeout = timespec_from_ns(timeout_ns);
@@ -151,14 +152,14 @@ static bool watch(struct adv_domain *domain, uint64_t timeout_ns)
 	domain->watched = true;
 	domain->audience++;
 	biased_lock_drop(&domain->lock);
-	undisturbed = ppoll(fds, 1 + count, &timeout, NULL) >= 0 || errno != EINTR;
+	undisturbed = ppoll(fds, 1 + (nfds_t)count, &timeout, NULL) >= 0 || errno != EINTR;
 	domain_enter(domain);
 	domain->audience--;
 	domain->watched = false;
 	if (domain->bell_rung)
 		eventfd_read(domain->bell_fd, &rings);
 	domain->bell_rung = false;
-	finish_pass(domain, engine_get_up(domain->engine, fds + 1));
+	finish_pass(domain, adv_engine_end_sleep(domain->engine, fds + 1));
 	return undisturbed;
 }
 
@@ -174,8 +175,8 @@ static int wait_as(struct adv_domain *domain, bool program, uint64_t timeout_ns,
 		/* What waits for a flush must not wait for all those polls. */
 		finish_pass(domain, 0);
 		if (spin_ns)
-			traffic = finish_pass(
-				domain, engine_poll_without_clock(domain->engine, POLLS_PER_CLOCK));
+			traffic = finish_pass(domain,
+					      adv_engine_spin(domain->engine, POLLS_PER_CLOCK));
 		if (program)
 			note_visit(domain);
 		if (is_over(subject) && ++domain->polls < POLLS_PER_CLOCK)

@@ -1,42 +1,26 @@
 /* Queues of results, and counters. */
 #include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "common/options.h"
 #include "endpoint/domain.h"
-#include "engine/options.h"
 
-const char *adv_result_explain(int error)
+static int beacon_fd(struct adv_domain *domain, struct beacon *beacon)
 {
-	static const struct {
-		int error;
-		const char *text;
-	} texts[] = {
-		{ 0, "it succeeded" },
-		{ -EMSGSIZE, "the message was longer than the receive; post a larger one" },
-		{ -ECANCELED, "the receive was cancelled" },
-		{ -ENOMSG, "no waiting message matches" },
-		{ -EHOSTUNREACH,
-		  "the peer was silent for too long: it has ended or is stopped, its "
-		  "device cannot be reached from this one (adv0 reaches one host only), or the "
-		  "path drops packets as long as the MTU" },
-		{ -ECONNRESET, "the peer has closed its endpoint, restarted, or given up on us" },
-		{ -EPROTONOSUPPORT,
-		  "the peer speaks another version; use one release at both ends" },
-		{ -EPROTO, "the peer broke the protocol" },
-		{ -ENOKEY, "the peer has no region with that key" },
-		{ -ERANGE, "the span does not lie within the peer's region" },
-		{ -EACCES, "the peer's region does not allow that, or was destroyed meanwhile" },
-		{ -EINVAL, "the target of the atomic is not aligned to its size" },
-		{ -ENOBUFS,
-		  "too many results are unread; read the queue, and post the receive again" },
-		{ -ENOMEM, "memory ran out" },
-		{ -EIO, "the device has failed; the next call on the endpoint says how" },
-	};
+	int fd;
 
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		if (texts[i].error == error)
-			return texts[i].text;
-	return "this is no error of an endpoint";
+	domain_enter(domain);
+	if (beacon->fd < 0 && (beacon->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) >= 0) {
+		list_append(&domain->beacons, &beacon->node);
+		domain->audience++;
+	}
+	fd = beacon->fd >= 0 ? beacon->fd : fail_errno("cannot make an eventfd");
+	domain_leave(domain);
+	return fd;
+}
+
+static bool holds_a_result(const struct beacon *beacon)
+{
+	return results_first(&container_of(beacon, struct adv_queue, beacon)->results);
 }
 
 int adv_queue_create(struct adv_domain *domain, struct adv_queue **result)
@@ -45,8 +29,7 @@ int adv_queue_create(struct adv_domain *domain, struct adv_queue **result)
 
 	if (!queue)
 		return fail_no_memory();
-	*queue = (struct adv_queue){ .domain = domain, .fd = -1 };
-	list_init(&queue->node);
+	*queue = (struct adv_queue){ .domain = domain, .beacon = { holds_a_result, .fd = -1 } };
 	domain_adopt(domain);
 	*result = queue;
 	return 0;
@@ -54,12 +37,10 @@ int adv_queue_create(struct adv_domain *domain, struct adv_queue **result)
 
 int adv_queue_destroy(struct adv_queue *queue)
 {
-	int error = queue ? domain_disown(queue->domain, &queue->users, &queue->node) : 0;
+	int error = queue ? domain_disown(queue->domain, &queue->users, &queue->beacon) : 0;
 
 	if (!queue || error)
 		return error;
-	if (queue->fd >= 0)
-		close(queue->fd);
 	free(queue->results.ring);
 	free(queue);
 	return 0;
@@ -124,6 +105,17 @@ int adv_queue_read(struct adv_queue *queue, struct adv_result *results, uint32_t
 	return error ?: taken;
 }
 
+uint32_t adv_queue_count(struct adv_queue *queue)
+{
+	uint32_t count;
+
+	domain_enter(queue->domain);
+	domain_poll(queue->domain);
+	count = queue->results.tail - queue->results.head;
+	domain_leave(queue->domain);
+	return count;
+}
+
 int adv_queue_read_failure(struct adv_queue *queue, struct adv_result *result)
 {
 	const struct adv_result *first;
@@ -151,17 +143,15 @@ void adv_queue_wake(struct adv_queue *queue)
 
 int adv_queue_fd(struct adv_queue *queue)
 {
-	struct adv_domain *domain = queue->domain;
-	int fd;
+	return beacon_fd(queue->domain, &queue->beacon);
+}
 
-	domain_enter(domain);
-	if (queue->fd < 0 && (queue->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) >= 0) {
-		list_append(&domain->queues_with_fds, &queue->node);
-		domain->audience++;
-	}
-	fd = queue->fd >= 0 ? queue->fd : fail_errno("cannot make the queue's eventfd");
-	domain_leave(domain);
-	return fd;
+static bool has_changed(const struct beacon *beacon)
+{
+	const struct adv_counter *counter = container_of(beacon, struct adv_counter, beacon);
+
+	return counter->counts.successes != counter->known.successes ||
+	       counter->counts.failures != counter->known.failures;
 }
 
 int adv_counter_create(struct adv_domain *domain, struct adv_counter **result)
@@ -170,7 +160,7 @@ int adv_counter_create(struct adv_domain *domain, struct adv_counter **result)
 
 	if (!counter)
 		return fail_no_memory();
-	*counter = (struct adv_counter){ .domain = domain };
+	*counter = (struct adv_counter){ .domain = domain, .beacon = { has_changed, .fd = -1 } };
 	domain_adopt(domain);
 	*result = counter;
 	return 0;
@@ -178,7 +168,7 @@ int adv_counter_create(struct adv_domain *domain, struct adv_counter **result)
 
 int adv_counter_destroy(struct adv_counter *counter)
 {
-	int error = counter ? domain_disown(counter->domain, &counter->users, NULL) : 0;
+	int error = counter ? domain_disown(counter->domain, &counter->users, &counter->beacon) : 0;
 
 	if (!error)
 		free(counter);
@@ -191,10 +181,14 @@ struct adv_counts adv_counter_read(struct adv_counter *counter)
 
 	domain_enter(counter->domain);
 	domain_poll(counter->domain);
-	counts = counter->counts;
-	counter->known_failures = counts.failures;
+	counts = counter->known = counter->counts;
 	domain_leave(counter->domain);
 	return counts;
+}
+
+int adv_counter_fd(struct adv_counter *counter)
+{
+	return beacon_fd(counter->domain, &counter->beacon);
 }
 
 int adv_counter_change(struct adv_counter *counter, enum adv_counter_change change, uint64_t value)
@@ -232,11 +226,13 @@ int adv_counter_wait(struct adv_counter *counter, uint64_t successes, uint64_t t
 	if (error)
 		return error;
 	domain_enter(counter->domain);
-	threshold.known_failures = counter->known_failures;
+	threshold.known_failures = counter->known.failures;
 	if (!is_reached(&threshold))
 		error = domain_wait(counter->domain, timeout_ns, is_reached, &threshold);
+	if (!error)
+		counter->known.successes = counter->counts.successes;
 	if (!error && counter->counts.successes < successes) {
-		counter->known_failures = counter->counts.failures;
+		counter->known.failures = counter->counts.failures;
 		error = fail(-EIO, "an operation that the counter counts has failed");
 	}
 	domain_leave(counter->domain);

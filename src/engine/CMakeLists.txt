@@ -1,5 +1,5 @@
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ../common/*.c)
 add_library(adverb SHARED ${sources})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/libadverb.map)
 set_target_properties(adverb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "common/options.h"
 #include "engine/qp.h"
 
 #define ADDRESS_MAGIC 0x61647661 /* "adva" */
@@ -18,7 +19,7 @@ struct wire_address {
 	uint8_t version;
 	uint8_t transport;
 	uint8_t mtu;
-	uint8_t ethernet;
+	uint8_t network;
 	uint8_t gid[16];
 	uint32_t qp_number;
 	uint32_t target_number;
@@ -27,15 +28,11 @@ struct wire_address {
 	uint32_t qkey;
 	uint16_t lid;
 	uint8_t responder_resources;
-	uint8_t reserved[17];
+	uint8_t reserved[9];
+	uint8_t spare[ADV_ADDRESS_SPARE_BYTES];
 };
 
 _Static_assert(sizeof(struct wire_address) == sizeof(struct adv_address), "no padding");
-
-static bool on_ethernet(const struct adv_device *device)
-{
-	return device->port.link_layer == IBV_LINK_LAYER_ETHERNET;
-}
 
 void address_of(const struct adv_qp *qp, struct address *address)
 {
@@ -44,7 +41,7 @@ void address_of(const struct adv_qp *qp, struct address *address)
 	*address = (struct address){
 		.transport = qp->options.transport,
 		.mtu = device->port.active_mtu,
-		.ethernet = on_ethernet(device),
+		.network = device->network,
 		.responder_resources = (uint8_t)min_u32(qp->options.outstanding_reads,
 							(uint32_t)device->limits.max_qp_rd_atom),
 		.lid = device->port.lid,
@@ -57,6 +54,8 @@ void address_of(const struct adv_qp *qp, struct address *address)
 	};
 	while (mtu_to_bytes(address->mtu) > qp->options.mtu_bytes)
 		address->mtu--;
+	if (device->network == NETWORK_IWARP)
+		pairing_locate(qp->engine, &address->gid, &address->lid);
 }
 
 void adv_qp_address(const struct adv_qp *qp, struct adv_address *bytes)
@@ -70,7 +69,7 @@ void adv_qp_address(const struct adv_qp *qp, struct adv_address *bytes)
 		.version = ADDRESS_VERSION,
 		.transport = (uint8_t)address.transport,
 		.mtu = (uint8_t)address.mtu,
-		.ethernet = address.ethernet,
+		.network = (uint8_t)address.network,
 		.qp_number = htobe32(address.qp_number),
 		.target_number = htobe32(address.target_number),
 		.psn = htobe32(address.psn),
@@ -99,7 +98,7 @@ static int decode(const struct adv_address *bytes, struct address *address)
 	*address = (struct address){
 		.transport = wire.transport,
 		.mtu = wire.mtu,
-		.ethernet = wire.ethernet,
+		.network = wire.network,
 		.responder_resources = wire.responder_resources,
 		.lid = be16toh(wire.lid),
 		.qp_number = be32toh(wire.qp_number),
@@ -110,7 +109,8 @@ static int decode(const struct adv_address *bytes, struct address *address)
 	};
 	memcpy(address->gid.raw, wire.gid, sizeof(wire.gid));
 	if (wire.transport > ADV_XRC || wire.mtu < IBV_MTU_256 || wire.mtu > IBV_MTU_4096 ||
-	    wire.ethernet > 1 || address->lid > LID_UNICAST_MAX ||
+	    wire.network >= NETWORKS ||
+	    (address->lid > LID_UNICAST_MAX && wire.network != NETWORK_IWARP) ||
 	    (address->qp_number | address->target_number | address->psn | address->srq_number) >
 		    NUMBER_MAX)
 		return fail(-EPROTO, "the peer's address is damaged: a field is out of range");
@@ -120,6 +120,8 @@ static int decode(const struct adv_address *bytes, struct address *address)
 int address_decode_for(const struct adv_qp *qp, const struct adv_address *bytes,
 		       struct address *address)
 {
+	static const char *const names[NETWORKS] = { "InfiniBand", "Ethernet (RoCE)", "iWARP" };
+	enum network network = qp->engine->device->network;
 	int error = decode(bytes, address);
 
 	if (error)
@@ -128,10 +130,23 @@ int address_decode_for(const struct adv_qp *qp, const struct adv_address *bytes,
 		return fail(-EPROTO, "the peer's QP is %s and this one is %s; they must be alike",
 			    transport_name(address->transport),
 			    transport_name(qp->options.transport));
-	if (address->ethernet != on_ethernet(qp->engine->device))
-		return fail(-EPROTO, "one end is on InfiniBand and the other on Ethernet; choose "
-				     "devices of one kind");
+	if (address->network != network)
+		return fail(-EPROTO,
+			    "this end is on %s and the other on %s; choose devices of one kind",
+			    names[network], names[address->network]);
 	return 0;
+}
+
+int adv_address_query(const struct adv_qp *qp, const struct adv_address *bytes,
+		      struct adv_address_info *info)
+{
+	struct address address;
+
+	return address_decode_for(qp, bytes, &address)
+		       ?: info_copy(info,
+				    ADV_OPTIONS(adv_address_info, .gid = address.gid,
+						.lid = address.lid, .qp_number = address.qp_number),
+				    sizeof(*info));
 }
 
 struct ibv_ah_attr address_path(const struct adv_qp *qp, const struct address *address)
@@ -142,7 +157,8 @@ struct ibv_ah_attr address_path(const struct adv_qp *qp, const struct address *a
 		.sl = (uint8_t)qp->options.service_level,
 		.port_num = (uint8_t)device->info.port,
 		.is_global =
-			address->ethernet || device->port.flags & IBV_QPF_GRH_REQUIRED ||
+			address->network == NETWORK_ROCE || !address->lid ||
+			device->port.flags & IBV_QPF_GRH_REQUIRED ||
 			address->gid.global.subnet_prefix != device->info.gid.global.subnet_prefix,
 	};
 

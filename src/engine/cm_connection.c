@@ -24,14 +24,15 @@ void connection_note_addresses(struct connection *connection)
 	connection->party.port = ntohs(rdma_get_dst_port(connection->id));
 }
 
-void connection_note_data(struct connection *connection, const struct rdma_cm_event *event)
+void connection_note_data(struct connection *connection, const struct rdma_cm_event *event,
+			  uint32_t padded_bytes)
 {
 	const struct rdma_conn_param *terms = &event->param.conn;
 
-	if (!terms->private_data)
-		return;
-	connection->party.length = min_u32(terms->private_data_len, sizeof(connection->their_data));
-	memcpy(connection->their_data, terms->private_data, connection->party.length);
+	connection->party.length = padded_bytes;
+	if (terms->private_data)
+		memcpy(connection->their_data, terms->private_data,
+		       min_u32(terms->private_data_len, padded_bytes));
 }
 
 void connection_end_handshake(struct connection *connection)
@@ -66,5 +67,5 @@ void connection_free(struct connection *connection)
 
 const struct adv_party *adv_qp_party(const struct adv_qp *qp)
 {
-	return qp->connection ? &qp->connection->party : NULL;
+	return qp->connection && !qp->connection->paired ? &qp->connection->party : NULL;
 }

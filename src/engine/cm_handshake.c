@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "common/options.h"
 #include "engine/cm.h"
-#include "engine/options.h"
 #include "engine/qp.h"
 #include "engine/status.h"
 #include "engine/wait.h"
@@ -92,6 +92,19 @@ static int join_qp(struct connection *connection, const struct rdma_conn_param *
 	return qp_join(qp, &path);
 }
 
+static bool on_iwarp(const struct connection *connection)
+{
+	return connection->qp->engine->device->network == NETWORK_IWARP;
+}
+
+/* On iWARP the kernel has moved the QP, and messages may have come already. */
+static void take_over_qp(struct adv_qp *qp)
+{
+	qp_become_ready(qp);
+	if (qp->inbox || qp->sq.stalled)
+		qp_schedule(qp);
+}
+
 static void establish(struct connection *connection)
 {
 	connection->established = true;
@@ -116,13 +129,37 @@ static int take_address(struct connection *connection)
 	return 0;
 }
 
+/*
+ * Gives up on this address, which came to `error`, for the next. After the last one it may start
+ * over, also after silence: on the software device, only a running program can refuse a request.
+ */
+static int move_on(struct connection *connection, int error)
+{
+	bool last = connection->tried == connection->destination_count;
+
+	connection->was_refused |= error == -ECONNREFUSED;
+	if (!connection->timer || !connection->destination_count)
+		return error;
+	if (last && !(connection->options.flags & ADV_AWAIT_LISTENER))
+		return connection->was_refused ? fail_as_refused() : error;
+	connection_drop_id(connection);
+	adv_timer_start(connection->timer,
+			last ? min_u64(REDIAL_PAUSE_NS, time_left_ns(connection->deadline_ns)) : 0,
+			0);
+	return 0;
+}
+
 static int take_route(struct connection *connection)
 {
 	struct rdma_conn_param terms = our_terms(connection);
 
-	if (rdma_connect(connection->id, &terms))
-		return fail_errno("cannot send the request%s", wire_causes(errno));
-	return 0;
+	if (!rdma_connect(connection->id, &terms))
+		return 0;
+	if (errno == ECONNREFUSED)
+		return move_on(connection, fail_as_refused());
+	if (errno == EHOSTUNREACH || errno == ETIMEDOUT)
+		return move_on(connection, fail_as_silent());
+	return fail_errno("cannot send the request%s", wire_causes(errno));
 }
 
 static int take_response(struct connection *connection, const struct rdma_cm_event *event)
@@ -130,7 +167,7 @@ static int take_response(struct connection *connection, const struct rdma_cm_eve
 	struct rdma_conn_param terms = agree(connection, &event->param.conn);
 	int error;
 
-	connection_note_data(connection, event);
+	connection_note_data(connection, event, ADV_ACCEPT_DATA_MAX);
 	error = join_qp(connection, &terms);
 	if (error)
 		return error;
@@ -140,29 +177,29 @@ static int take_response(struct connection *connection, const struct rdma_cm_eve
 	return 0;
 }
 
-/* Also after silence: on the software device, only a running program can refuse a request. */
-static bool dial_later(struct connection *connection)
+/* iWARP gives an errno for a reason, and some drivers the same one whether anybody listens or not.
+ */
+static int reason_of(const struct connection *connection, const struct rdma_cm_event *event)
 {
-	if (!(connection->options.flags & ADV_AWAIT_LISTENER) || !connection->timer)
-		return false;
-	connection_drop_id(connection);
-	adv_timer_start(connection->timer,
-			min_u64(REDIAL_PAUSE_NS, time_left_ns(connection->deadline_ns)), 0);
-	return true;
+	if (!on_iwarp(connection))
+		return event->status;
+	return event->status == -ECONNREFUSED && !event->param.conn.private_data_len
+		       ? REJECT_NO_SERVICE
+		       : REJECT_BY_PROGRAM;
 }
 
 static int take_rejection(struct connection *connection, const struct rdma_cm_event *event)
 {
-	if (event->status == REJECT_NO_SERVICE) {
-		connection->was_refused = true;
-		return dial_later(connection) ? 0 : fail_as_refused();
-	}
-	if (!connection->destination.ss_family || event->status == REJECT_TIMEOUT)
+	int reason = reason_of(connection, event);
+
+	if (reason == REJECT_NO_SERVICE)
+		return move_on(connection, fail_as_refused());
+	if (!connection->destination_count || reason == REJECT_TIMEOUT)
 		return fail_as_abandoned();
-	if (event->status != REJECT_BY_PROGRAM)
+	if (reason != REJECT_BY_PROGRAM)
 		return fail(-ECONNABORTED, "its connection manager refused, with reason %d",
-			    event->status);
-	connection_note_data(connection, event);
+			    reason);
+	connection_note_data(connection, event, ADV_REJECT_DATA_MAX);
 	return fail(-ECONNABORTED, "the server rejected the connection, or has too many waiting");
 }
 
@@ -176,21 +213,29 @@ static int act_on(struct connection *connection, const struct rdma_cm_event *eve
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 		return take_response(connection, event);
 	case RDMA_CM_EVENT_ESTABLISHED:
+		/* On iWARP this is all the answer that a caller gets. */
+		if (connection->qp->state == QP_NEW) {
+			connection_note_data(connection, event, ADV_ACCEPT_DATA_MAX);
+			take_over_qp(connection->qp);
+		}
 		establish(connection);
 		return 0;
 	case RDMA_CM_EVENT_REJECTED:
 		return take_rejection(connection, event);
 	case RDMA_CM_EVENT_UNREACHABLE:
-		return dial_later(connection) ? 0 : fail_as_silent();
+		return move_on(connection, fail_as_silent());
 	case RDMA_CM_EVENT_DISCONNECTED:
-		return fail(-ECONNRESET, "the peer disconnected");
+		connection_end_handshake(connection);
+		qp_note_disconnect(connection->qp);
+		return 0;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		return fail(-ENODEV, "the device was removed");
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
-		return fail(-EHOSTUNREACH, "%s: %s", rdma_event_str(event->event),
-			    strerror(abs(event->status)));
+		return move_on(connection,
+			       fail(-EHOSTUNREACH, "%s: %s", rdma_event_str(event->event),
+				    strerror(abs(event->status))));
 	default:
 		return 0;
 	}
@@ -206,17 +251,25 @@ static void take_event(struct cm_owner *owner, const struct rdma_cm_event *event
 		break_off(connection, error);
 }
 
+/* The addresses that are left share the time that is left. */
 static int dial(struct connection *connection)
 {
-	struct adv_engine *engine = connection->qp->engine;
-	struct sockaddr *destination = (struct sockaddr *)&connection->destination;
-	int error = cm_create_id(engine, &connection->owner, &connection->id);
+	uint32_t index = connection->tried % connection->destination_count;
+	union ip_address *destination = &connection->destinations[index];
+	int error;
 
+	connection_drop_id(connection);
+	connection->tried = index + 1;
+	connection->party.port = ip_port(destination);
+	host_describe(&destination->any, connection->host);
+	error = cm_create_id(connection->qp->engine, &connection->owner, &connection->id);
 	if (error)
 		return error;
-	if (rdma_resolve_addr(connection->id, NULL, destination, RESOLVE_TIMEOUT_MS))
-		return fail_errno("cannot look for a route");
-	adv_timer_start(connection->timer, time_left_ns(connection->deadline_ns), 0);
+	if (rdma_resolve_addr(connection->id, NULL, &destination->any, RESOLVE_TIMEOUT_MS))
+		return move_on(connection, fail_errno("cannot look for a route"));
+	adv_timer_start(
+		connection->timer,
+		time_left_ns(connection->deadline_ns) / (connection->destination_count - index), 0);
 	return 0;
 }
 
@@ -225,10 +278,12 @@ static void take_expiry(void *context)
 	struct connection *connection = context;
 	int error;
 
-	if (time_left_ns(connection->deadline_ns))
+	if (!connection->destination_count)
+		error = fail(-EHOSTUNREACH,
+			     connection->id ? "the caller did not confirm the connection in time"
+					    : "the peer did not connect its QP in time");
+	else if (time_left_ns(connection->deadline_ns))
 		error = dial(connection);
-	else if (!connection->destination.ss_family)
-		error = fail(-EHOSTUNREACH, "the caller did not confirm the connection in time");
 	else
 		error = connection->was_refused ? fail_as_refused() : fail_as_silent();
 	if (error)
@@ -282,18 +337,13 @@ static bool is_settled(const void *subject)
 	return !qp->connection || qp->connection->established || qp->state >= QP_FAILED;
 }
 
-/* The handshake's own timer ends the wait. */
-static int conclude(struct connection *connection, int error)
+int connection_await(struct adv_qp *qp, uint64_t timeout_ns)
 {
-	struct adv_qp *qp = connection->qp;
 	struct adv_engine *engine = qp->engine;
+	int error;
 
-	if (error)
-		break_off(connection, error);
-	if (connection->options.on_connected)
-		return 0;
 	engine_enter(engine);
-	error = engine_wait_for(engine, 2 * ADV_TIMEOUT_MAX, is_settled, qp);
+	error = engine_wait_for(engine, timeout_ns, is_settled, qp);
 	if (!error && !qp->connection)
 		error = fail(-ECANCELED, "a handler closed or reset the QP");
 	else if (!error && !qp->connection->established)
@@ -303,34 +353,52 @@ static int conclude(struct connection *connection, int error)
 	return error;
 }
 
+/* The handshake's own timer ends the wait. */
+static int conclude(struct connection *connection, int error)
+{
+	if (error)
+		break_off(connection, error);
+	if (connection->options.on_connected || connection->paired)
+		return 0;
+	return connection_await(connection->qp, 2 * ADV_TIMEOUT_MAX);
+}
+
+int connection_attach(struct connection *connection, struct adv_qp *qp)
+{
+	int error = begin_handshake(connection, qp);
+
+	if (error)
+		free(connection);
+	return error;
+}
+
+int connection_dial(struct connection *connection)
+{
+	return conclude(connection, dial(connection));
+}
+
 int adv_qp_dial(struct adv_qp *qp, const char *host, uint16_t port,
 		const struct adv_handshake_options *given)
 {
 	struct adv_handshake_options options;
 	struct connection *connection;
-	struct host_route route;
-	int error = check_handshake(qp, &options, given, ADV_DIAL_DATA_MAX, ADV_AWAIT_LISTENER);
+	int result = check_handshake(qp, &options, given, ADV_DIAL_DATA_MAX, ADV_AWAIT_LISTENER);
 
-	if (error)
-		return error;
+	if (result)
+		return result;
 	if (!host || !port)
 		return fail(-EINVAL, "dialling takes a host, and a port other than 0");
-	error = host_find_route(host, port, qp->engine->device, &route);
-	if (error)
-		return error;
 	connection = connection_create();
 	if (!connection)
 		return fail_no_memory();
-	connection->options = options;
-	connection->destination = route.address;
-	connection->party.port = port;
-	host_describe((struct sockaddr *)&route.address, connection->host);
-	error = begin_handshake(connection, qp);
-	if (error) {
+	result = host_find_addresses(host, port, qp->engine->device, connection->destinations);
+	if (result < 0) {
 		free(connection);
-		return error;
+		return result;
 	}
-	return conclude(connection, dial(connection));
+	connection->destination_count = (uint32_t)result;
+	connection->options = options;
+	return connection_attach(connection, qp) ?: connection_dial(connection);
 }
 
 int connection_adopt(struct connection *caller, struct adv_qp *qp,
@@ -358,9 +426,11 @@ int connection_adopt(struct connection *caller, struct adv_qp *qp,
 int connection_accept(struct connection *connection)
 {
 	struct rdma_conn_param terms = agree(connection, &connection->terms);
-	int error = join_qp(connection, &terms);
+	int error = on_iwarp(connection) ? 0 : join_qp(connection, &terms);
 
 	if (!error && rdma_accept(connection->id, &terms))
 		error = fail_as_abandoned();
+	if (!error && on_iwarp(connection))
+		take_over_qp(connection->qp);
 	return conclude(connection, error);
 }

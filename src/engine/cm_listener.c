@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/options.h"
 #include "engine/cm.h"
 #include "engine/engine.h"
-#include "engine/options.h"
 #include "engine/status.h"
 #include "engine/wait.h"
 
@@ -22,10 +22,10 @@ struct adv_listener {
 	struct list node;
 };
 
-static void leave_listener(struct connection *caller, struct adv_listener *listener)
+void listener_forget(struct connection *caller)
 {
 	list_remove(&caller->node);
-	listener->caller_count--;
+	caller->listener->caller_count--;
 }
 
 void adv_reject(struct adv_party *party, const void *data, uint32_t length)
@@ -33,7 +33,7 @@ void adv_reject(struct adv_party *party, const void *data, uint32_t length)
 	struct connection *caller = container_of(party, struct connection, party);
 
 	rdma_reject(caller->id, data, (uint8_t)(data ? min_u32(length, ADV_REJECT_DATA_MAX) : 0));
-	leave_listener(caller, caller->listener);
+	listener_forget(caller);
 	connection_free(caller);
 }
 
@@ -53,7 +53,7 @@ static void take_request(struct adv_listener *listener, const struct rdma_cm_eve
 	caller->terms = event->param.conn;
 	caller->listener = listener;
 	connection_note_addresses(caller);
-	connection_note_data(caller, event);
+	connection_note_data(caller, event, ADV_DIAL_DATA_MAX);
 	listener->caller_count++;
 	list_append(options->on_caller ? &listener->handed_out : &listener->waiting, &caller->node);
 	if (options->on_caller)
@@ -106,17 +106,16 @@ static int start(struct adv_listener *listener)
 	const struct adv_listener_options *options = &listener->options;
 	const struct adv_device *device = listener->engine->device;
 	char own_host[HOST_TEXT_BYTES];
-	struct sockaddr_storage own;
+	union ip_address own;
 	int error;
 
 	if (!options->host) {
 		if (!host_of_device(device, &own))
-			return fail(
-				-EADDRNOTAVAIL,
-				"the GID of %s is no IP address; name a `host` for the listener "
-				"and for its device",
-				device->info.name);
-		host_describe((struct sockaddr *)&own, own_host);
+			return fail(-EADDRNOTAVAIL,
+				    "%s has no IP address; name a `host` for the listener "
+				    "and for its device",
+				    device->info.name);
+		host_describe(&own.any, own_host);
 	}
 	if ((error = cm_create_id(listener->engine, &listener->owner, &listener->id)) ||
 	    (error = bind_to(listener->id, options->host ?: own_host, options->port)))
@@ -231,6 +230,6 @@ int adv_qp_accept(struct adv_qp *qp, struct adv_party *party,
 		adv_reject(party, NULL, 0);
 		return error;
 	}
-	leave_listener(caller, caller->listener);
+	listener_forget(caller);
 	return connection_accept(caller);
 }

@@ -3,8 +3,8 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "common/options.h"
 #include "engine/address.h"
-#include "engine/options.h"
 #include "engine/qp.h"
 #include "engine/status.h"
 
@@ -59,7 +59,7 @@ static int climb(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, enum ibv_
 	return 0;
 }
 
-static void become_ready(struct adv_qp *qp)
+void qp_become_ready(struct adv_qp *qp)
 {
 	const struct adv_device *device = qp->engine->device;
 	enum adv_transport transport = qp->options.transport;
@@ -67,10 +67,14 @@ static void become_ready(struct adv_qp *qp)
 
 	qp->state = QP_READY;
 	qp->was_connected = true;
+	qp->own_rq.plain = qp->options.on_receive && !qp->receive_cq->timestamps_ns &&
+			   qp->options.when_empty == ADV_EMPTY_WAIT;
 	sq->length_max = transport == ADV_UD ? qp->mtu_bytes : device->port.max_msg_sz;
 	sq->opcodes = 1U << ADV_SEND;
-	if (transport == ADV_UD)
+	if (transport == ADV_UD) {
+		sq->short_datagram_bytes = min_u32(sq->inline_bytes, sq->length_max);
 		return;
+	}
 	sq->opcodes |= 1U << ADV_WRITE;
 	sq->short_bytes = sq->inline_bytes;
 	if (transport == ADV_UC)
@@ -104,7 +108,7 @@ int qp_start(struct adv_qp *qp)
 	int error;
 
 	qp->state = QP_NEW;
-	qp->was_connected = false;
+	qp->was_connected = qp->own_rq.plain = false;
 	qp->psn = attributes.sq_psn;
 	qp->mtu_bytes = min_u32(device->mtu_bytes, qp->options.mtu_bytes);
 	if ((error = climb(qp->verbs, &attributes, state, datagram ? IBV_QPS_RTS : IBV_QPS_INIT)) ||
@@ -113,14 +117,14 @@ int qp_start(struct adv_qp *qp)
 	    (qp->own_rq.key && (error = receive_start(&qp->own_rq))))
 		return error;
 	if (datagram || state == IBV_QPS_RTS)
-		become_ready(qp);
+		qp_become_ready(qp);
 	return 0;
 }
 
 int qp_check_ready(struct adv_qp *qp)
 {
 	if (qp->state == QP_NEW && qp->options.adopt && verbs_state(qp->verbs) == IBV_QPS_RTS)
-		become_ready(qp);
+		qp_become_ready(qp);
 	if (qp->state == QP_READY)
 		return 0;
 	if (qp->state == QP_NEW)
@@ -153,7 +157,7 @@ int qp_join(struct adv_qp *qp, struct ibv_qp_attr *attributes)
 	if (error)
 		return error;
 	qp->mtu_bytes = mtu_to_bytes(attributes->path_mtu);
-	become_ready(qp);
+	qp_become_ready(qp);
 	return 0;
 }
 
@@ -204,7 +208,10 @@ int adv_qp_connect(struct adv_qp *qp, const struct adv_address *bytes)
 	if (qp->options.transport == ADV_UD && qp->state <= QP_READY)
 		return connect_datagram(qp, bytes);
 	error = qp_check_unconnected(qp) ?: address_decode_for(qp, bytes, &address);
-	return error ?: connect_to(qp, &address);
+	if (error)
+		return error;
+	return address.network == NETWORK_IWARP ? pairing_begin(qp, &address)
+						: connect_to(qp, &address);
 }
 
 /* The second exchange keeps either side from sending before the other can receive. */
@@ -236,5 +243,8 @@ int adv_qp_connect_socket(struct adv_qp *qp, int fd, uint64_t timeout_ns)
 	if (!error && peer_ready != 1)
 		error = fail(-ECONNREFUSED,
 			     "the peer could not connect its QP; its own error says why");
+	if (!error && qp->connection)
+		error = engine_refuse_handler(qp->engine)
+				?: connection_await(qp, time_left_ns(deadline_ns));
 	return error;
 }

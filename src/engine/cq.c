@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "engine/options.h"
+#include "common/options.h"
 #include "engine/qp.h"
 
 /* Acknowledging takes a mutex. */
@@ -83,6 +83,7 @@ int adv_cq_create(struct adv_engine *engine, const struct adv_cq_options *given,
 		.verbs = options.adopt,
 		.adopted = options.adopt,
 		.capacity = engine->options.budget,
+		.first = cq,
 		.engine = engine,
 		.on_completion = options.on_completion,
 		.context = options.context,
@@ -145,23 +146,15 @@ static int unlist(struct adv_cq *cq)
 	return fail(-EBUSY, "a QP of the program's own still uses the CQ; destroy that first");
 }
 
-int adv_cq_destroy(struct adv_cq *cq)
+static int destroy_one(struct adv_cq *cq)
 {
-	struct ibv_comp_channel *channel;
-	struct adv_engine *engine;
+	struct ibv_comp_channel *channel = cq->verbs->channel;
+	struct adv_engine *engine = cq->engine;
 	int error;
 
-	if (!cq)
-		return 0;
-	engine = cq->engine;
-	error = engine_refuse_handler(engine);
-	if (error)
-		return error;
-	if (cq->reserved)
-		return fail(-EBUSY, "a QP or SRQ still uses the CQ; close it first");
-	channel = cq->verbs->channel;
 	acknowledge(cq);
 	engine_enter(engine);
+	remnants_expire(engine, UINT64_MAX);
 	error = unlist(cq);
 	engine_leave(engine);
 	if (error)
@@ -176,27 +169,76 @@ int adv_cq_destroy(struct adv_cq *cq)
 	return 0;
 }
 
+int adv_cq_destroy(struct adv_cq *cq)
+{
+	int error;
+
+	if (!cq)
+		return 0;
+	error = engine_refuse_handler(cq->engine);
+	if (error)
+		return error;
+	for (const struct adv_cq *part = cq; part; part = part->annex)
+		if (part->reserved)
+			return fail(-EBUSY, "a QP or SRQ still uses the CQ; close it first");
+	for (struct adv_cq *annex; (annex = cq->annex);) {
+		cq->annex = annex->annex;
+		destroy_one(annex);
+	}
+	return destroy_one(cq);
+}
+
 struct ibv_cq *adv_cq_verbs(const struct adv_cq *cq)
 {
 	return cq->verbs;
 }
 
-int cq_reserve(struct adv_cq *cq, uint32_t entries)
+static bool make_room(struct adv_cq *cq, uint32_t entries)
 {
-	uint64_t needed = (uint64_t)cq->reserved + entries;
-	uint64_t size = (uint64_t)cq->verbs->cqe;
+	uint64_t needed = (uint64_t)cq->reserved + entries, size = (uint64_t)cq->verbs->cqe;
 	uint32_t limit = entries_max(cq->engine);
 
+	return needed <= size ||
+	       (needed <= limit &&
+		!ibv_resize_cq(cq->verbs, (int)min_u64(max_u64(needed, 2 * size), limit)));
+}
+
+/* Every pass polls each annex, so they grow fast and stay few. */
+static int add_annex(struct adv_cq *last, uint32_t entries)
+{
+	uint64_t size = max_u64(entries, 8 * (uint64_t)last->verbs->cqe);
+	int error = adv_cq_create(
+		last->engine,
+		ADV_OPTIONS(adv_cq_options, .name = "annex",
+			    .entries = (uint32_t)min_u64(size, entries_max(last->engine)),
+			    .flags = last->extended ? ADV_CQ_TIMESTAMPS : 0,
+			    .on_completion = last->on_completion, .context = last->context),
+		&last->annex);
+
+	if (!error)
+		last->annex->first = last->first;
+	return error;
+}
+
+int cq_reserve(struct adv_cq **place, uint32_t entries, bool movable)
+{
+	struct adv_cq *cq = *place;
+	int error;
+
+	for (; !cq->broken && !make_room(cq, entries); cq = cq->annex) {
+		if (!movable || entries > entries_max(cq->engine))
+			return fail(
+				-ENOSPC,
+				"the CQ cannot grow to the %llu entries that its queues may fill; "
+				"create it larger, or spread the QPs over several CQs",
+				(unsigned long long)cq->reserved + entries);
+		if (!cq->annex && (error = add_annex(cq, entries)))
+			return error;
+	}
 	if (cq->broken)
 		return fail(-EIO, "the CQ has failed; make another");
-	if (needed > size &&
-	    (needed > limit ||
-	     ibv_resize_cq(cq->verbs, (int)min_u64(max_u64(needed, 2 * size), limit))))
-		return fail(-ENOSPC,
-			    "the CQ cannot grow to the %llu entries that its queues may fill; "
-			    "create it larger, or spread the QPs over several CQs",
-			    (unsigned long long)needed);
 	cq->reserved += entries;
+	*place = cq;
 	return 0;
 }
 

@@ -19,14 +19,19 @@ struct adv_cq {
 	bool adopted;
 	uint32_t unacknowledged;
 	uint32_t reserved; /* the most completions that its queues can have outstanding */
+	/* Where one cannot grow, more queues go to an annex, which the program never sees. */
+	struct adv_cq *first, *annex;
 	struct ibv_cq_ex *extended;
 	struct adv_engine *engine;
 	void (*on_completion)(void *context, const struct ibv_wc *completion);
 	void *context;
 };
 
-/* Grows the CQ if need be, so that it cannot overrun. */
-int cq_reserve(struct adv_cq *cq, uint32_t entries);
+/*
+ * Grows the CQ if need be, so that it cannot overrun. If it cannot grow and the queue is `movable`,
+ * `*cq` becomes one of its annexes.
+ */
+int cq_reserve(struct adv_cq **cq, uint32_t entries, bool movable);
 void cq_unreserve(struct adv_cq *cq, uint32_t entries);
 
 struct adv_cq *cq_find(struct adv_engine *engine, const struct ibv_cq *verbs);

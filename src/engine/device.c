@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/options.h"
 #include "engine/gid.h"
 #include "engine/host.h"
-#include "engine/options.h"
 
 int set_nonblocking(int fd)
 {
@@ -34,6 +34,12 @@ static int use_port(struct adv_device *device, uint32_t port, const struct gid_w
 	if (gid_choose(info->context, port, &device->port, wish, &entry))
 		return fail(-ENODEV, "port %u of %s has no such GID; `ibv_devinfo -v` lists them",
 			    port, info->name);
+	if (info->context->device->transport_type == IBV_TRANSPORT_IWARP)
+		device->network = NETWORK_IWARP;
+	else if (device->port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		device->network = NETWORK_ROCE;
+	else
+		device->network = NETWORK_INFINIBAND;
 	info->port = port;
 	info->gid = entry.gid;
 	info->gid_index = entry.gid_index;
@@ -120,7 +126,7 @@ static int follow_route(struct adv_device_options *options, struct gid_wish *wis
 {
 	const char *name = options->adopt ? ibv_get_device_name(options->adopt->context->device)
 					  : options->name;
-	int error = host_find_route(options->host, 0, NULL, route);
+	int error = host_find_route(options->host, route);
 
 	if (error)
 		return error;
@@ -130,7 +136,7 @@ static int follow_route(struct adv_device_options *options, struct gid_wish *wis
 			    options->host, route->port, route->device);
 	options->name = route->device;
 	options->port = route->port;
-	if (wish->kind == GID_BEST)
+	if (wish->kind == GID_BEST && !route->iwarp)
 		*wish = (struct gid_wish){ .kind = GID_BY_VALUE, .value = route->gid };
 	return 0;
 }
@@ -155,7 +161,7 @@ int adv_device_open(const struct adv_device_options *given, struct adv_device **
 {
 	struct adv_device_options options;
 	struct adv_device *device;
-	struct host_route route;
+	struct host_route route = { 0 };
 	struct gid_wish wish;
 	int error;
 
@@ -179,6 +185,9 @@ int adv_device_open(const struct adv_device_options *given, struct adv_device **
 		error = search(device, &options, &wish);
 	if (error)
 		goto free_device;
+	if (device->network == NETWORK_IWARP)
+		device->info.gid =
+			options.host ? host_to_gid(&route.source) : host_find_interface(device);
 	if (device->reads_events && (error = set_nonblocking(device->info.context->async_fd)))
 		goto release;
 	pthread_mutex_init(&device->lock, NULL);

@@ -6,10 +6,14 @@
 
 #include "base/list.h"
 
+/* These numbers stand in addresses. EFA goes with InfiniBand: its GID is no IP address either. */
+enum network { NETWORK_INFINIBAND, NETWORK_ROCE, NETWORK_IWARP, NETWORKS };
+
 struct adv_device {
 	struct adv_device_info info;
 	struct ibv_device_attr limits;
 	struct ibv_port_attr port;
+	enum network network;
 	uint64_t clock_khz; /* of completion timestamps; 0 if the device has none */
 	bool adopted;
 	bool reads_events;

@@ -15,7 +15,8 @@ enum doorbell_reason {
 	RING_EVENTS = 1 << 2,
 	RING_BUFFERS = 1 << 3,
 	RING_CM = 1 << 4,
-	DOORBELL_ASLEEP = 1 << 5, /* written by the owner alone */
+	RING_LOOKUPS = 1 << 5,
+	DOORBELL_ASLEEP = 1 << 6, /* written by the owner alone */
 };
 
 /* All changes to `state` are read-modify-writes, so a ring and a sleep cannot miss each other. */

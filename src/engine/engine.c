@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "common/options.h"
 #include "engine/cq.h"
 #include "engine/events.h"
-#include "engine/options.h"
 #include "engine/peer.h"
 #include "engine/qp.h"
 #include "engine/srq.h"
@@ -55,6 +55,8 @@ static struct adv_engine *allocate(const struct adv_engine_options *options)
 	list_init(&engine->closed_qps);
 	list_init(&engine->srqs);
 	list_init(&engine->peers);
+	list_init(&engine->lookups);
+	list_init(&engine->remnants);
 	list_init(&engine->cm.listeners);
 	list_init(&engine->timers.all);
 	chain_init(&engine->chain);
@@ -107,10 +109,31 @@ free_engine:
 static void run_last_handlers(struct adv_engine *engine)
 {
 	engine_enter(engine);
-	while (calls_run(&engine->calls) || !list_empty(&engine->qps))
+	while (calls_run(&engine->calls) || peer_lookups_finish(engine, true) ||
+	       !list_empty(&engine->qps))
 		if (!list_empty(&engine->qps))
 			adv_qp_close(container_of(engine->qps.next, struct adv_qp, node));
 	engine_leave(engine);
+}
+
+/* Destroying one takes its annexes off the list too, so start over each time. */
+static int destroy_cqs(struct adv_engine *engine)
+{
+	int error = 0;
+
+	while (!list_empty(&engine->cqs)) {
+		struct adv_cq *cq = container_of(engine->cqs.next, struct adv_cq, node)->first;
+		int result = adv_cq_destroy(cq);
+
+		if (!result)
+			continue;
+		error = result;
+		pthread_mutex_lock(&engine->device->lock);
+		for (; cq; cq = cq->annex)
+			list_remove(&cq->node);
+		pthread_mutex_unlock(&engine->device->lock);
+	}
+	return error;
 }
 
 int adv_engine_destroy(struct adv_engine *engine)
@@ -127,8 +150,7 @@ int adv_engine_destroy(struct adv_engine *engine)
 	cm_close(engine);
 	list_for_each(node, &engine->srqs)
 		error = adv_srq_destroy(container_of(node, struct adv_srq, node)) ?: error;
-	list_for_each(node, &engine->cqs)
-		error = adv_cq_destroy(container_of(node, struct adv_cq, node)) ?: error;
+	error = destroy_cqs(engine) ?: error;
 	list_for_each(node, &engine->peers)
 		peer_free(container_of(node, struct adv_peer, node));
 	/* An SRQ that could not be destroyed has left its cache, and that points to the doorbell.

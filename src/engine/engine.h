@@ -1,12 +1,13 @@
 /* The inside of an engine, and the rules for entering it. */
 #pragma once
+#include "common/error.h"
 #include "engine/cache.h"
 #include "engine/calls.h"
 #include "engine/chain.h"
 #include "engine/cm.h"
-#include "engine/error.h"
 #include "engine/progress.h"
 #include "engine/qp_table.h"
+#include "engine/remnant.h"
 #include "engine/route.h"
 #include "engine/timer.h"
 #include "engine/waiter.h"
@@ -32,6 +33,9 @@ struct adv_engine {
 	struct adv_cq *default_cq;
 	struct qp_table qp_table;
 	struct list qps, closed_qps, srqs, peers;
+	struct list lookups; /* peers that threads are making */
+	uint32_t lookup_count;
+	struct list remnants; /* changed under the device's lock */
 	struct list node; /* in the device */
 	struct routed_event *events; /* newest first; any engine adds, under the device's lock */
 

@@ -54,6 +54,8 @@ static void route(struct adv_device *device, struct routed_event *routed)
 		struct adv_engine *engine = container_of(node, struct adv_engine, node);
 		struct adv_event event;
 
+		if (routed->qp_number && remnant_exists(engine, routed->qp_number))
+			return;
 		if (!resolve(engine, routed, &event))
 			continue;
 		/* A QP that is being stopped needs these two before its engine next polls. */

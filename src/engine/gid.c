@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/error.h"
+#include "common/error.h"
 
 /* ah_attr has eight bits for the index. */
 #define GID_INDEX_MAX 255

@@ -34,7 +34,7 @@ struct buffer *receive_complete(struct receive_queue *rq, const struct ibv_wc *w
 		receive_ask(rq);
 	if (unlikely(!qp || wc->status != IBV_WC_SUCCESS ||
 		     (rq->missing > rq->drop_above && !receive_replace(rq)))) {
-		receive_reject(rq, qp, buffer, wc->status);
+		receive_reject(rq, qp, buffer, wc);
 		return NULL;
 	}
 	message_begin(buffer, qp, wc->byte_len);

@@ -17,10 +17,14 @@ static inline bool has_reply_room(const struct adv_qp *qp)
 	return !qp->options.reply_room || send_room(&qp->sq) >= qp->options.reply_room;
 }
 
-/* A failed QP will send no reply, and so needs no room for one. */
+/*
+ * A failed QP will send no reply, and so needs no room for one. On iWARP a message can overtake the
+ * news that the QP is connected, and waits for that.
+ */
 static inline bool may_deliver(const struct adv_qp *qp)
 {
-	return qp->options.on_receive && (has_reply_room(qp) || qp->state == QP_FAILED);
+	return qp->options.on_receive && (has_reply_room(qp) || qp->state == QP_FAILED) &&
+	       (qp->state != QP_NEW || !qp->connection);
 }
 
 /* The handler may close the QP; its cache outlasts the pass. */

@@ -20,9 +20,11 @@ static __attribute__((noinline)) void dispatch_foreign(struct adv_cq *cq, struct
 	else if (wc.status != IBV_WC_SUCCESS)
 		engine_fail(cq->engine,
 			    fail(status_error(wc.status),
-				 "QP %#x: the program's own request %#llx: %s; usual causes: %s",
+				 "QP %#x: the program's own request %#llx: %s (vendor_err %#x); "
+				 "usual causes: %s",
 				 wc.qp_num, (unsigned long long)wc.wr_id,
-				 ibv_wc_status_str(wc.status), status_causes(wc.status)));
+				 ibv_wc_status_str(wc.status), wc.vendor_err,
+				 status_causes(wc.status)));
 }
 
 static inline void dispatch_send(struct adv_qp *qp, const struct ibv_wc *wc, uint64_t timestamp_ns)
@@ -193,6 +195,8 @@ static __attribute__((noinline)) uint32_t answer_doorbell(struct adv_engine *eng
 		count += events_deliver(engine);
 	if (reasons & RING_CM)
 		count += cm_serve(engine);
+	if (reasons & RING_LOOKUPS)
+		count += peer_lookups_finish(engine, false);
 	if (reasons & RING_BUFFERS)
 		receives_refill(engine, BY_OWNER);
 	engine->coalescing = false;
@@ -236,6 +240,7 @@ uint32_t engine_tick(struct adv_engine *engine, uint64_t now_ns)
 	if (unlikely(now_ns >= engine->next_event_check_ns)) {
 		engine->next_event_check_ns = now_ns + EVENT_CHECK_NS;
 		events_route(engine->device);
+		remnants_expire(engine, now_ns);
 	}
 	if (engine->cm.channel && unlikely(now_ns >= engine->cm.next_check_ns))
 		cm_check(engine, now_ns);

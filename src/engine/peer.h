@@ -14,3 +14,6 @@ struct adv_peer {
 };
 
 void peer_free(struct adv_peer *peer);
+
+/* Calls the handlers of the peers that threads have made, or with `all` will. Returns how many. */
+uint32_t peer_lookups_finish(struct adv_engine *engine, bool all);

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "engine/options.h"
+#include "common/options.h"
 
 #define POOL_BUFFERS_MAX (1U << 24)
 #define BUFFER_BYTES_MAX (1U << 31)
@@ -296,23 +296,38 @@ struct adv_buffer *adv_pool_get(struct adv_pool *pool)
 	struct buffer *buffer;
 
 	if (pool_take(pool, &buffer, 1))
-		return &buffer->public;
+		return buffer_hand_out(buffer);
 	error_set_literal("the pool is empty; release a buffer, or make a larger pool");
 	return NULL;
 }
 
 void adv_buffer_hold(struct adv_buffer *buffer)
 {
-	atomic_fetch_add_explicit(&buffer_of(buffer)->references, 1, memory_order_relaxed);
+	buffer_reference(buffer_of(buffer));
+	atomic_fetch_add_explicit(&buffer_of(buffer)->held, 1, memory_order_relaxed);
 }
 
-void adv_buffer_release(struct adv_buffer *public)
+/* False if the program has no reference. A sole holder pays for no locked instruction. */
+static bool give_back(struct buffer *buffer)
 {
-	struct buffer *buffer;
+	bool alone = atomic_load_explicit(&buffer->references, memory_order_acquire) == 1;
+	uint32_t held = atomic_load_explicit(&buffer->held, memory_order_relaxed);
 
-	if (!public)
-		return;
-	buffer = buffer_of(public);
-	if (buffer_unreference(buffer))
-		pool_give(buffer->pool, &buffer, 1);
+	if (alone)
+		atomic_store_explicit(&buffer->held, 0, memory_order_relaxed);
+	while (!alone && held && !atomic_compare_exchange_weak(&buffer->held, &held, held - 1))
+		continue;
+	return held;
+}
+
+int adv_buffer_release(struct adv_buffer *buffer)
+{
+	if (!buffer)
+		return 0;
+	if (unlikely(!give_back(buffer_of(buffer))))
+		return fail(-EINVAL, "the program does not hold this buffer: it was released "
+				     "already, or is that of a message in on_receive, which the "
+				     "engine releases");
+	buffer_release(buffer_of(buffer));
+	return 0;
 }

@@ -16,6 +16,7 @@
 struct buffer {
 	_Alignas(CACHE_LINE) struct adv_buffer public;
 	atomic_uint references; /* stays 1 while the buffer is free */
+	_Atomic uint32_t held; /* those of the references that are the program's to release */
 	bool described; /* the message may have more than a QP and a length */
 	struct adv_message message;
 	struct adv_pool *pool;
@@ -58,6 +59,18 @@ static inline struct buffer *buffer_of(struct adv_buffer *public)
 	return container_of(public, struct buffer, public);
 }
 
+static inline void buffer_reference(struct buffer *buffer)
+{
+	atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+}
+
+/* Makes the only reference the program's. */
+static inline struct adv_buffer *buffer_hand_out(struct buffer *buffer)
+{
+	atomic_store_explicit(&buffer->held, 1, memory_order_relaxed);
+	return &buffer->public;
+}
+
 /* True if that was the last reference. A sole holder pays for no locked instruction. */
 static inline bool buffer_unreference(struct buffer *buffer)
 {
@@ -73,6 +86,12 @@ static inline bool buffer_unreference(struct buffer *buffer)
 /* Takes up to `wanted` buffers. After it returns 0, the next pool_give() rings every member. */
 uint32_t pool_take(struct adv_pool *pool, struct buffer **buffers, uint32_t wanted);
 void pool_give(struct adv_pool *pool, struct buffer *const *buffers, uint32_t count);
+
+static inline void buffer_release(struct buffer *buffer)
+{
+	if (buffer_unreference(buffer))
+		pool_give(buffer->pool, &buffer, 1);
+}
 
 void pool_join(struct adv_pool *pool, struct pool_member *member);
 void pool_leave(struct adv_pool *pool, struct pool_member *member);

@@ -64,6 +64,11 @@ static __attribute__((cold)) int explain_refusal(struct adv_qp *qp, uint32_t opc
 		return fail(-EINVAL, "the request has unknown flags %#x", flags & ~KNOWN_FLAGS);
 	if (opcode >= ARRAY_SIZE(verbs_opcodes))
 		return fail(-EINVAL, "the request has the unknown opcode %u", opcode);
+	if (qp->state == QP_NEW && qp->connection && qp->connection->paired) {
+		qp->sq.stalled = true;
+		return fail(-EAGAIN, "the QP is still connecting; try again after a wait, or in "
+				     "on_room");
+	}
 	error = qp_check_ready(qp);
 	if (error)
 		return error;
@@ -191,8 +196,8 @@ static inline int gather(struct adv_qp *qp, const struct adv_request *request, b
 		if (kept && (buffer || !mr))
 			sge->addr = keep_copy(&qp->engine->chain, request->data, length);
 	} else if (buffer) {
-		adv_buffer_hold(buffer);
 		entry->buffer = buffer_of(buffer);
+		buffer_reference(entry->buffer);
 	} else if (!mr) {
 		return copy_to_buffer(qp, sge, entry);
 	}
@@ -208,6 +213,10 @@ static inline int direct(const struct adv_qp *qp, const struct adv_request *requ
 		if (request->flags & ADV_IMMEDIATE) {
 			if (!carries_data(request->opcode))
 				return fail(-EINVAL, "only a SEND or a WRITE carries an immediate");
+			if (qp->engine->device->network == NETWORK_IWARP)
+				return fail(-EOPNOTSUPP,
+					    "iWARP has no immediate data; send it in a "
+					    "message");
 			wr->opcode = verbs_opcodes[request->opcode].with_immediate;
 			wr->imm_data = htobe32(request->immediate);
 		}
@@ -315,7 +324,7 @@ struct adv_buffer *adv_qp_get_buffer(struct adv_qp *qp)
 		buffer = cache_get(qp->cache);
 	engine_leave(qp->engine);
 	if (buffer)
-		return &buffer->public;
+		return buffer_hand_out(buffer);
 	error_set_literal("the QP has no pool, or an empty one");
 	return NULL;
 }

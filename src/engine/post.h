@@ -1,4 +1,4 @@
-/* The steps that all ways of posting share, and the short way for datagrams. */
+/* The steps that all ways of posting share. */
 #pragma once
 #include "base/copy.h"
 #include "engine/qp.h"
@@ -37,35 +37,4 @@ static inline void take_slot(struct send_queue *sq, struct ibv_send_wr *wr)
 		wr->send_flags |= IBV_SEND_SIGNALED;
 		sq->last_signalled = position + 1;
 	}
-}
-
-/*
- * Sends a datagram of at least one byte inline and at once, to a peer of the QP's engine. False if
- * that takes adv_post(). The books are done after the post, while the message is on its way.
- */
-static inline bool post_datagram_now(struct adv_qp *qp, struct adv_peer *peer, const void *data,
-				     uint32_t length)
-{
-	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
-	struct ibv_send_wr *wr = &qp->engine->chain.single, *bad;
-	struct send_queue *sq = &qp->sq;
-	int result;
-
-	if (unlikely(length > sq->inline_bytes || !sq->opcodes || !send_room(sq) ||
-		     qp->engine->coalescing || qp->engine->chain.count))
-		return false;
-	wr->sg_list = &sge;
-	wr->num_sge = 1;
-	wr->opcode = IBV_WR_SEND;
-	wr->send_flags = IBV_SEND_INLINE;
-	wr->wr.ud.ah = peer->ah;
-	wr->wr.ud.remote_qpn = peer->qp_number;
-	wr->wr.ud.remote_qkey = peer->qkey;
-	take_slot(sq, wr);
-	result = ibv_post_send(qp->verbs, wr, &bad);
-	sq->ring[(sq->head - 1) & sq->mask] = (struct send_entry){ .peer = peer, .length = length };
-	sq->last_owing = sq->head;
-	peer->references++;
-	note_posted(qp, 1, length, result);
-	return true;
 }

@@ -1,4 +1,4 @@
-/* adv_send(): a short message on a connected QP needs none of adv_post()'s choices. */
+/* adv_send() and adv_send_to(): a short message needs none of adv_post()'s choices. */
 #include "engine/post.h"
 
 static inline void describe_short(struct adv_qp *qp, struct ibv_send_wr *wr, struct ibv_sge *sge)
@@ -41,11 +41,11 @@ static inline void send_short_later(struct adv_qp *qp, const void *data, uint32_
 		engine_nudge(qp->engine);
 }
 
-static __attribute__((noinline)) int send_any(struct adv_qp *qp, const void *data, uint32_t length,
-					      uint32_t flags)
+static __attribute__((noinline)) int send_any(struct adv_qp *qp, struct adv_peer *peer,
+					      const void *data, uint32_t length, uint32_t flags)
 {
-	return adv_post(qp,
-			&(struct adv_request){ .flags = flags, .data = data, .length = length });
+	return adv_post(qp, &(struct adv_request){
+				    .flags = flags, .data = data, .length = length, .peer = peer });
 }
 
 int adv_send(struct adv_qp *qp, const void *data, uint32_t length, uint32_t flags)
@@ -56,10 +56,34 @@ int adv_send(struct adv_qp *qp, const void *data, uint32_t length, uint32_t flag
 	if (unlikely(length - 1 >= qp->sq.short_bytes || flags & ~ADV_MORE || !data ||
 		     !send_room(&qp->sq) ||
 		     (engine->chain.count && (!kept || engine->chain.qp != qp))))
-		return send_any(qp, data, length, flags);
+		return send_any(qp, NULL, data, length, flags);
 	if (kept)
 		send_short_later(qp, data, length);
 	else
 		send_short_now(qp, data, length);
+	return 0;
+}
+
+int adv_send_to(struct adv_qp *qp, struct adv_peer *peer, const void *data, uint32_t length,
+		uint32_t flags)
+{
+	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
+	struct adv_engine *engine = qp->engine;
+	struct ibv_send_wr *wr = &engine->chain.single, *bad;
+	struct send_queue *sq = &qp->sq;
+	int result;
+
+	if (unlikely(length - 1 >= sq->short_datagram_bytes || flags || !data || !send_room(sq) ||
+		     !peer || peer->engine != engine || engine->coalescing || engine->chain.count))
+		return send_any(qp, peer, data, length, flags);
+	wr->wr.ud.ah = peer->ah;
+	wr->wr.ud.remote_qpn = peer->qp_number;
+	wr->wr.ud.remote_qkey = peer->qkey;
+	describe_short(qp, wr, &sge);
+	result = ibv_post_send(qp->verbs, wr, &bad);
+	sq->ring[(sq->head - 1) & sq->mask] = (struct send_entry){ .peer = peer, .length = length };
+	sq->last_owing = sq->head;
+	peer->references++;
+	note_posted(qp, 1, length, result);
 	return 0;
 }

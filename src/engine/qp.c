@@ -35,6 +35,12 @@ static struct ibv_qp *try_create(const struct adv_qp *qp, struct ibv_qp_init_att
 	return ibv_create_qp_ex(device->context, attributes);
 }
 
+static int fail_to_create(const struct adv_qp *qp)
+{
+	return fail_errno("cannot create a %s QP on %s", transport_name(qp->options.transport),
+			  qp->engine->device->info.name);
+}
+
 /* Verbs has no query for the inline limit, but to try. */
 static int create_verbs(struct adv_qp *qp)
 {
@@ -42,14 +48,10 @@ static int create_verbs(struct adv_qp *qp)
 
 	while (!(qp->verbs = try_create(qp, &attributes)) && qp->options.inline_bytes)
 		qp->options.inline_bytes = power_of_two(qp->options.inline_bytes) / 2;
-	if (!qp->verbs)
-		return fail_errno("cannot create a %s QP on %s",
-				  transport_name(qp->options.transport),
-				  qp->engine->device->info.name);
-	return 0;
+	return qp->verbs ? 0 : fail_to_create(qp);
 }
 
-static int create_xrc_target(struct adv_qp *qp)
+static int create_xrc_target(struct adv_qp *qp, struct ibv_qp **target)
 {
 	struct ibv_qp_init_attr_ex attributes = {
 		.qp_type = IBV_QPT_XRC_RECV,
@@ -62,8 +64,8 @@ static int create_xrc_target(struct adv_qp *qp)
 	result = ibv_get_srq_num(qp->srq->verbs, &qp->srq_number);
 	if (result)
 		return fail_verbs(result, "cannot get the number of an XRC SRQ");
-	qp->xrc_target = ibv_create_qp_ex(qp->engine->device->info.context, &attributes);
-	return qp->xrc_target ? 0 : fail_errno("cannot create the receiving half of an XRC QP");
+	*target = ibv_create_qp_ex(qp->engine->device->info.context, &attributes);
+	return *target ? 0 : fail_errno("cannot create the receiving half of an XRC QP");
 }
 
 /* Even XRC's WRITEs name an SRQ, so one that receives nothing still needs one. */
@@ -92,12 +94,12 @@ static int attach_srq(struct adv_qp *qp)
 static int reserve_completions(struct adv_qp *qp)
 {
 	uint32_t receives = qp->srq ? 0 : qp->options.receive_depth;
-	int error = cq_reserve(qp->send_cq, qp->options.send_depth);
+	int error = cq_reserve(&qp->send_cq, qp->options.send_depth, !qp->options.adopt);
 
 	if (error)
 		return error;
 	qp->reserved_sends = qp->options.send_depth;
-	error = cq_reserve(qp->receive_cq, receives);
+	error = cq_reserve(&qp->receive_cq, receives, !qp->options.adopt);
 	if (!error)
 		qp->reserved_receives = receives;
 	return error;
@@ -165,18 +167,62 @@ static int enter_in_table(struct adv_qp *qp)
 	return error;
 }
 
-static int assemble(struct adv_qp *qp)
+static void open_stats(struct adv_qp *qp)
 {
 	char label[STATS_LABEL_BYTES + 1];
+
+	snprintf(label, sizeof(label), "%s %.16s", transport_name(qp->options.transport), qp->name);
+	qp->stats = stats_open(STATS_FROM_ENGINE, STATS_QP, qp->verbs->qp_num, label);
+}
+
+/* Gives up the device's QPs, and leaves the pointers to them dangling. */
+static void drop_verbs(struct adv_qp *qp)
+{
+	struct adv_engine *engine = qp->engine;
+
+	if (qp->xrc_target)
+		ibv_destroy_qp(qp->xrc_target);
+	if (qp->verbs && !qp->options.adopt) {
+		if (qp_may_hold_srq_receive(qp))
+			remnant_add(engine, qp->verbs);
+		else
+			ibv_destroy_qp(qp->verbs);
+	}
+	pthread_mutex_lock(&engine->device->lock);
+	qp_table_remove(&engine->qp_table, &qp->entry);
+	qp_table_remove(&engine->qp_table, &qp->target_entry);
+	pthread_mutex_unlock(&engine->device->lock);
+}
+
+int qp_renew(struct adv_qp *qp)
+{
+	struct ibv_qp_init_attr_ex attributes;
+	struct ibv_qp *verbs = try_create(qp, &attributes), *target = NULL;
+	int error = verbs ? 0 : fail_to_create(qp);
+
+	if (!error && qp->xrc_target && (error = create_xrc_target(qp, &target)))
+		ibv_destroy_qp(verbs);
+	if (error)
+		return error;
+	drop_verbs(qp);
+	qp->verbs = verbs;
+	qp->xrc_target = target;
+	stats_close(qp->stats);
+	open_stats(qp);
+	qp->own_rq.stats = qp->stats;
+	return enter_in_table(qp);
+}
+
+static int assemble(struct adv_qp *qp)
+{
 	uint32_t wanted_inline_bytes = qp->options.inline_bytes;
 	int error;
 
 	if ((error = attach_srq(qp)) || (error = reserve_completions(qp)) ||
 	    (!qp->verbs && (error = create_verbs(qp))) ||
-	    (qp->options.transport == ADV_XRC && (error = create_xrc_target(qp))))
+	    (qp->options.transport == ADV_XRC && (error = create_xrc_target(qp, &qp->xrc_target))))
 		return error;
-	snprintf(label, sizeof(label), "%s %.16s", transport_name(qp->options.transport), qp->name);
-	qp->stats = stats_open(STATS_FROM_ENGINE, STATS_QP, qp->verbs->qp_num, label);
+	open_stats(qp);
 	if ((error = open_send_queue(qp)) ||
 	    (error = open_receive_queue(qp, wanted_inline_bytes)) || (error = enter_in_table(qp)))
 		return error;
@@ -229,16 +275,8 @@ void qp_dismantle(struct adv_qp *qp)
 {
 	struct adv_engine *engine = qp->engine;
 
-	if (qp->xrc_target)
-		ibv_destroy_qp(qp->xrc_target);
-	if (qp->verbs && !qp->options.adopt)
-		ibv_destroy_qp(qp->verbs);
+	drop_verbs(qp);
 	qp->verbs = qp->xrc_target = NULL;
-	pthread_mutex_lock(&engine->device->lock);
-	qp_table_remove(&engine->qp_table, &qp->entry);
-	qp_table_remove(&engine->qp_table, &qp->target_entry);
-	pthread_mutex_unlock(&engine->device->lock);
-
 	route_remove(&engine->routes, qp->sq.key);
 	receive_close(&qp->own_rq);
 	qp->rq = NULL;

@@ -39,10 +39,11 @@ struct adv_qp {
 	uint32_t psn;
 	uint32_t mtu_bytes;
 	bool was_connected;
-	struct connection *connection; /* if it was dialled or accepted */
+	struct connection *connection; /* if it was dialled, accepted or paired */
+	struct connection *suitor; /* on iWARP, a caller that came before adv_qp_connect() */
 
 	int error;
-	bool only_flushed; /* the error stands in for a cause that may yet be found */
+	bool provisional; /* the error stands in for a cause that may yet be found */
 	bool error_told;
 	char *error_text;
 	/* Written by whichever engine reads the device's events. */
@@ -69,6 +70,9 @@ const char *transport_name(enum adv_transport transport);
 void qp_dismantle(struct adv_qp *qp);
 void qp_free(struct adv_qp *qp);
 
+/* Replaces the device's QP, which has been halted, by a new one. On failure the old one stays. */
+int qp_renew(struct adv_qp *qp);
+
 /* connect.c */
 
 /* IBV_QPS_UNKNOWN if the device does not say. */
@@ -83,6 +87,9 @@ int qp_check_unconnected(struct adv_qp *qp);
 /* Connects it, given the path, the PSNs and the numbers of READs. */
 int qp_join(struct adv_qp *qp, struct ibv_qp_attr *attributes);
 
+/* Lets it send: the device's QP has reached RTS. */
+void qp_become_ready(struct adv_qp *qp);
+
 /* 0 if it can send, or else the reason. */
 int qp_check_ready(struct adv_qp *qp);
 
@@ -91,8 +98,12 @@ int qp_check_ready(struct adv_qp *qp);
 /* Records the first cause, and has the QP stopped and the user told at the end of the pass. */
 __attribute__((cold, format(printf, 3, 4))) void qp_fail(struct adv_qp *qp, int error,
 							 const char *format, ...);
+/* The same for the end of a connection. A cause that is found later wins. */
+void qp_note_disconnect(struct adv_qp *qp);
 void qp_note_flush(struct adv_qp *qp);
 void qp_note_event(struct adv_qp *qp, enum ibv_event_type type);
+
+bool qp_may_hold_srq_receive(struct adv_qp *qp);
 
 /* Returns the QP's error as this call's own, so that no wait returns it again. */
 int qp_report(struct adv_qp *qp);

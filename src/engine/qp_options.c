@@ -1,5 +1,5 @@
 /* Checks a QP's options against each other, the device, and a QP that is being adopted. */
-#include "engine/options.h"
+#include "common/options.h"
 #include "engine/qp.h"
 #include "engine/srq.h"
 
@@ -140,11 +140,24 @@ static int settle_queues(struct adv_engine *engine, struct adv_qp_options *optio
 		options->receive_cq = options->receive_cq ?: options->send_cq;
 		return engine_settle_cq(engine, &options->receive_cq);
 	}
-	options->receive_cq = options->receive_cq ?: srq->rq.cq;
+	if (!options->receive_cq || (!options->adopt && options->receive_cq == srq->rq.cq->first))
+		options->receive_cq = srq->rq.cq;
 	options->pool = options->pool ?: srq->rq.cache->pool;
 	if (srq->engine != engine || srq->transport != options->transport ||
 	    srq->rq.cq != options->receive_cq)
 		return fail(-EINVAL, "a QP and its SRQ must agree in engine, transport and CQ");
+	return 0;
+}
+
+/* EFA, the one card that is neither InfiniBand, RoCE nor iWARP, refuses an unsignalled send. */
+static int suit_device(const struct adv_device *device, struct adv_qp_options *options)
+{
+	if (device->network == NETWORK_IWARP && options->transport != ADV_RC)
+		return fail(-EOPNOTSUPP, "%s is an iWARP device, and iWARP has only RC QPs, no %s",
+			    device->info.name, transport_name(options->transport));
+	if (device->network != NETWORK_IWARP &&
+	    device->info.context->device->transport_type != IBV_TRANSPORT_IB)
+		options->signal_every = 1;
 	return 0;
 }
 
@@ -159,6 +172,7 @@ int qp_options_settle(struct adv_engine *engine, struct adv_qp_options *options,
 	    (options->adopt && (error = adopt(engine, options))) ||
 	    (error = receive_plan_check(&(struct receive_plan){
 		     .transport = options->transport, .when_empty = options->when_empty })) ||
+	    (error = suit_device(engine->device, options)) ||
 	    (error = settle_sizes(limits, options)) || (error = settle_path(limits, options)))
 		return error;
 	return settle_queues(engine, options);

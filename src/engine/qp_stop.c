@@ -8,14 +8,12 @@
 #include "engine/inbox.h"
 #include "engine/status.h"
 
-/* A flush takes a device microseconds. One that has not come by then is not coming. */
-#define FLUSH_TIMEOUT_NS NS_PER_S
 #define FLUSH_PAUSE_NS (20 * NS_PER_US)
 
 static void refuse_work(struct adv_qp *qp, enum qp_state state)
 {
 	qp->state = state;
-	qp->sq.opcodes = qp->sq.short_bytes = 0;
+	qp->sq.opcodes = qp->sq.short_bytes = qp->sq.short_datagram_bytes = 0;
 	qp->own_rq.stopped = true;
 }
 
@@ -24,7 +22,10 @@ void qp_fail(struct adv_qp *qp, int error, const char *format, ...)
 	char cause[ERROR_TEXT_BYTES];
 	va_list arguments;
 
-	if (qp->state > QP_FAILING || (qp->state == QP_FAILING && !qp->only_flushed))
+	if (qp->state > QP_FAILING || (qp->state == QP_FAILING && !qp->provisional))
+		return;
+	/* That a peer which has said farewell answers no more is no news. */
+	if (qp->error == -ECONNRESET && error == -EHOSTUNREACH)
 		return;
 	va_start(arguments, format);
 	vsnprintf(cause, sizeof(cause), format, arguments);
@@ -34,16 +35,24 @@ void qp_fail(struct adv_qp *qp, int error, const char *format, ...)
 		     qp->entry.number, *qp->name ? " (" : "", qp->name, *qp->name ? ")" : "",
 		     cause) < 0)
 		qp->error_text = NULL;
-	qp->error = error;
-	qp->only_flushed = false;
 
 	engine_enter(qp->engine);
-	if (qp->state != QP_FAILING && error != -ECONNRESET)
+	if ((!qp->error || qp->error == -ECONNRESET) && error != -ECONNRESET)
 		stats_add(qp->stats, STATS_QP_ERRORS, 1);
+	qp->error = error;
+	qp->provisional = false;
 	refuse_work(qp, QP_FAILING);
 	qp_schedule(qp);
 	engine_leave(qp->engine);
 	engine_nudge(qp->engine);
+}
+
+/* A peer that disconnects because it has refused a request may be heard before the refusal. */
+void qp_note_disconnect(struct adv_qp *qp)
+{
+	qp_fail(qp, -ECONNRESET, "%s port %u: the peer disconnected", qp->connection->host,
+		qp->connection->party.port);
+	qp->provisional = true;
 }
 
 /* The flush may overtake its cause, which can come on another CQ or as an event. */
@@ -51,9 +60,15 @@ void qp_note_flush(struct adv_qp *qp)
 {
 	if (qp->state > QP_READY)
 		return;
+	/* There the end of a connection flushes the QP, and a failed handshake too. */
+	if (qp->connection && qp->engine->device->network == NETWORK_IWARP) {
+		if (qp->connection->established)
+			qp_note_disconnect(qp);
+		return;
+	}
 	qp_fail(qp, status_error(IBV_WC_WR_FLUSH_ERR), "its work was flushed; usual causes: %s",
 		status_causes(IBV_WC_WR_FLUSH_ERR));
-	qp->only_flushed = true;
+	qp->provisional = true;
 }
 
 static void fail_by_event(struct adv_qp *qp, enum ibv_event_type type)
@@ -102,9 +117,9 @@ static void drain(struct adv_qp *qp)
 }
 
 /* Only an event tells that a QP will take no more of its SRQ's receives. */
-static bool may_hold_srq_receive(struct adv_qp *qp)
+bool qp_may_hold_srq_receive(struct adv_qp *qp)
 {
-	if (!qp->srq || qp->xrc_target || !qp->was_connected || !qp->engine->device->reads_events)
+	if (!qp->srq || qp->xrc_target || !qp->was_connected)
 		return false;
 	events_route(qp->engine->device);
 	return !atomic_load(&qp->left_srq);
@@ -116,10 +131,8 @@ static bool await_flush(struct adv_qp *qp)
 	uint64_t deadline_ns = clock_now_ns() + FLUSH_TIMEOUT_NS;
 
 	for (;;) {
-		bool on_srq = may_hold_srq_receive(qp);
-
 		drain(qp);
-		if (!on_srq && qp->sq.completed >= qp->sq.last_signalled &&
+		if (qp->sq.completed >= qp->sq.last_signalled &&
 		    qp->own_rq.missing == qp->own_rq.depth)
 			return true;
 		if (qp->sq.torn || qp->send_cq->broken || qp->receive_cq->broken ||
@@ -148,19 +161,27 @@ static void halt(struct adv_qp *qp)
 	if (qp->own_rq.key)
 		receive_reclaim(&qp->own_rq);
 	connection_end(qp->connection);
+	pairing_dismiss(qp);
 }
 
 static void stop_after_failure(struct adv_qp *qp)
 {
 	int event;
 
+	/* The move to the error state would flush a request whose refusal has already arrived. */
+	if (qp->provisional)
+		drain(qp);
 	halt(qp);
-	if (qp->only_flushed)
+	if (qp->provisional)
 		events_route(qp->engine->device);
 	event = atomic_load(&qp->fatal_event);
 	if (event != NO_EVENT)
 		fail_by_event(qp, (enum ibv_event_type)event);
 	qp->state = QP_FAILED;
+	/* Elsewhere a QP that was connected by address does not notice that its peer has closed. */
+	if (qp->error == -ECONNRESET && qp->connection && qp->connection->paired &&
+	    qp->sq.first_failed >= qp->sq.last_awaited && !qp->sq.stalled)
+		qp->error_told = true;
 }
 
 static void tell_of_failure(struct adv_qp *qp)
@@ -237,7 +258,7 @@ static void forget_connection(struct adv_qp *qp)
 	free(qp->error_text);
 	qp->error_text = NULL;
 	qp->error = 0;
-	qp->error_told = qp->only_flushed = false;
+	qp->error_told = qp->provisional = false;
 	list_remove(&qp->unreported_node);
 	list_remove(&qp->starved_node);
 	adv_peer_release(qp->peer);
@@ -250,10 +271,21 @@ static void forget_connection(struct adv_qp *qp)
 	atomic_store(&qp->left_srq, false);
 }
 
+/* Not every card has a way back from the error state, so only the program's own QP is kept. */
+static int rewind_verbs(struct adv_qp *qp)
+{
+	int result;
+
+	if (!qp->options.adopt)
+		return qp_renew(qp);
+	drain(qp);
+	result = force_state(qp, IBV_QPS_RESET);
+	return result ? fail_verbs(result, "cannot reset the QP") : 0;
+}
+
 static int restart(struct adv_qp *qp)
 {
-	int result = force_state(qp, IBV_QPS_RESET);
-	int error = result ? fail_verbs(result, "cannot reset the QP") : 0;
+	int error = rewind_verbs(qp);
 
 	inbox_discard(qp);
 	forget_connection(qp);

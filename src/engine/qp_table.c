@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "engine/error.h"
+#include "common/error.h"
 
 static void insert(struct qp_table *table, struct qp_entry *entry)
 {

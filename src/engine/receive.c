@@ -50,8 +50,6 @@ int receive_open(struct receive_queue *rq, const struct receive_plan *plan)
 	rq->drop_above =
 		plan->when_empty == ADV_EMPTY_DROP ? min_u32(rq->batch, rq->depth - 1) : UINT32_MAX;
 	rq->header_bytes = plan->transport == ADV_UD ? GRH_BYTES : 0;
-	rq->plain = rq->qp && rq->qp->options.on_receive && !rq->cq->timestamps_ns &&
-		    plan->when_empty == ADV_EMPTY_WAIT;
 	rq->stopped = true;
 	list_init(&rq->needy_node);
 	while (rq->missing < rq->depth) {
@@ -225,8 +223,10 @@ void receives_refill(struct adv_engine *engine, enum actor actor)
 }
 
 /* A datagram that is too long harms only itself on some devices, and the whole QP on others. */
-static void note_failure(struct receive_queue *rq, struct adv_qp *qp, enum ibv_wc_status status)
+static void note_failure(struct receive_queue *rq, struct adv_qp *qp, const struct ibv_wc *wc)
 {
+	enum ibv_wc_status status = wc->status;
+
 	if (status == IBV_WC_WR_FLUSH_ERR) {
 		qp_note_flush(qp);
 	} else if (rq->header_bytes && status == IBV_WC_LOC_LEN_ERR &&
@@ -234,8 +234,9 @@ static void note_failure(struct receive_queue *rq, struct adv_qp *qp, enum ibv_w
 		stats_add(qp->stats, STATS_QP_DROPS, 1);
 	} else {
 		qp_fail(qp, status_error(status),
-			"a receive into a buffer of %u bytes: %s; usual causes: %s",
-			rq->cache->pool->buffer_bytes, ibv_wc_status_str(status),
+			"a receive into a buffer of %u bytes: %s (vendor_err %#x); usual causes: "
+			"%s",
+			rq->cache->pool->buffer_bytes, ibv_wc_status_str(status), wc->vendor_err,
 			status_causes(status));
 	}
 }
@@ -248,13 +249,13 @@ bool receive_replace(struct receive_queue *rq)
 }
 
 void receive_reject(struct receive_queue *rq, struct adv_qp *qp, struct buffer *buffer,
-		    enum ibv_wc_status status)
+		    const struct ibv_wc *wc)
 {
 	cache_put(rq->cache, buffer);
-	if (status != IBV_WC_SUCCESS) {
+	if (wc->status != IBV_WC_SUCCESS) {
 		stats_add(rq->cq->stats, STATS_CQ_ERRORS, 1);
 		if (qp)
-			note_failure(rq, qp, status);
+			note_failure(rq, qp, wc);
 	} else if (qp) {
 		stats_add(qp->stats, STATS_QP_DROPS, 1);
 		post_batch(rq, 1);

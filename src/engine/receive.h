@@ -13,7 +13,7 @@ struct receive_queue {
 	uint32_t header_bytes; /* the GRH, for datagrams */
 	uint32_t held; /* messages that wait in inboxes */
 	uint32_t backlog;
-	bool plain; /* one QP's, with on_receive, and with no timestamp or dropping */
+	bool plain; /* of one QP that is ready, with on_receive and no timestamp or dropping */
 	bool stopped; /* its QP has failed */
 	struct adv_qp *qp; /* one of these two */
 	struct adv_srq *srq;
@@ -52,7 +52,7 @@ bool receive_replace(struct receive_queue *rq);
 
 /* Takes back the buffer of a receive that failed, was dropped, or is for no QP of ours. */
 void receive_reject(struct receive_queue *rq, struct adv_qp *qp, struct buffer *buffer,
-		    enum ibv_wc_status status);
+		    const struct ibv_wc *wc);
 
 static inline void receive_vacate(struct receive_queue *rq, uint32_t index)
 {

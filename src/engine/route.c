@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "engine/error.h"
+#include "common/error.h"
 
 #define GENERATION_MASK ((UINT64_C(1) << ROUTE_SLOT_SHIFT) - ROUTE_GENERATION_ONE)
 

@@ -32,7 +32,7 @@ static const char *causes_of(const struct adv_qp *qp, uint64_t position, enum ib
 {
 	const struct send_queue *sq = &qp->sq;
 
-	if (qp->engine->device->port.link_layer != IBV_LINK_LAYER_ETHERNET)
+	if (qp->engine->device->network != NETWORK_ROCE)
 		return status_causes(status);
 	return roce_causes(status,
 			   &(struct roce_history){
@@ -45,15 +45,17 @@ static const char *causes_of(const struct adv_qp *qp, uint64_t position, enum ib
 }
 
 static __attribute__((cold)) void note_failure(struct adv_qp *qp, uint64_t position,
-					       enum ibv_wc_status status)
+					       const struct ibv_wc *wc)
 {
-	const struct send_entry *entry = &qp->sq.ring[position & qp->sq.mask];
+	struct send_entry *entry = &qp->sq.ring[position & qp->sq.mask];
+	enum ibv_wc_status status = wc->status;
 
 	/* Behind a failure nothing succeeds, even if the device flushed it without a word. */
 	if (qp->sq.first_failed != UINT64_MAX)
 		for (uint64_t skipped = qp->sq.completed; skipped < position; skipped++)
 			set_failed(&qp->sq, skipped, IBV_WC_WR_FLUSH_ERR);
 	set_failed(&qp->sq, position, status);
+	entry->vendor_error = wc->vendor_err;
 	stats_add(qp->send_cq->stats, STATS_CQ_ERRORS, 1);
 	if (status == IBV_WC_WR_FLUSH_ERR) {
 		qp_note_flush(qp);
@@ -64,9 +66,10 @@ static __attribute__((cold)) void note_failure(struct adv_qp *qp, uint64_t posit
 		stats_add(qp->stats, STATS_QP_RNR, 1);
 	if (status == IBV_WC_RETRY_EXC_ERR)
 		stats_add(qp->stats, STATS_QP_RETRIES, 1);
-	qp_fail(qp, status_error(status), "request %llu, %s of %u bytes: %s; usual causes: %s",
+	qp_fail(qp, status_error(status),
+		"request %llu, %s of %u bytes: %s (vendor_err %#x); usual causes: %s",
 		(unsigned long long)position + 1, opcode_names[entry->opcode], entry->length,
-		ibv_wc_status_str(status), causes_of(qp, position, status));
+		ibv_wc_status_str(status), wc->vendor_err, causes_of(qp, position, status));
 }
 
 void send_complete(struct adv_qp *qp, const struct ibv_wc *wc, uint64_t timestamp_ns)
@@ -77,7 +80,7 @@ void send_complete(struct adv_qp *qp, const struct ibv_wc *wc, uint64_t timestam
 	if (unlikely(position >= sq->head))
 		return;
 	if (unlikely(wc->status != IBV_WC_SUCCESS))
-		note_failure(qp, position, wc->status);
+		note_failure(qp, position, wc);
 	sq->completed = position + 1;
 	sq->timestamp_ns = timestamp_ns;
 }
@@ -93,7 +96,7 @@ static inline void release_buffer(struct adv_qp *qp, struct buffer *buffer)
 	if (likely(qp->cache && qp->cache->pool == buffer->pool))
 		cache_release(qp->cache, buffer);
 	else
-		adv_buffer_release(&buffer->public);
+		buffer_release(buffer);
 }
 
 void send_retire(struct adv_qp *qp)
@@ -114,6 +117,7 @@ void send_retire(struct adv_qp *qp)
 				.error = unlikely(entry->status) ? status_error(entry->status) : 0,
 				.status = entry->status,
 				.timestamp_ns = sq->timestamp_ns,
+				.vendor_error = entry->vendor_error,
 			};
 
 			entry->on_done(entry->context, &completion);

@@ -15,6 +15,7 @@ struct send_entry {
 	struct buffer *buffer; /* held for the device */
 	struct adv_peer *peer;
 	uint32_t length;
+	uint32_t vendor_error;
 	uint8_t opcode;
 	uint8_t status;
 };
@@ -34,6 +35,7 @@ struct send_queue {
 	uint32_t length_max;
 	uint32_t opcodes; /* a bit for each that may be posted now; 0 unless the QP is ready */
 	uint32_t short_bytes; /* adv_send() takes its short way up to this; 0 unless ready */
+	uint32_t short_datagram_bytes; /* the same for adv_send_to() */
 	bool stalled; /* on_room is owed */
 	bool torn; /* the device refused a chain, so some requests will never complete */
 	uint64_t timestamp_ns; /* of the last completion */

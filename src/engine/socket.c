@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "common/options.h"
 #include "engine/host.h"
-#include "engine/options.h"
 #include "engine/timer.h"
 
 #define DEFAULT_HOST "127.0.0.1"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "engine/options.h"
+#include "common/options.h"
 
 static int create_verbs(struct adv_srq *srq, uint32_t depth)
 {
@@ -89,7 +89,7 @@ static int set_up(struct adv_srq *srq, const struct adv_srq_options *options,
 		  const struct receive_plan *plan)
 {
 	char label[STATS_LABEL_BYTES + 1];
-	int error = cq_reserve(srq->rq.cq, plan->depth);
+	int error = cq_reserve(&srq->rq.cq, plan->depth, !options->adopt);
 
 	if (error)
 		return error;
@@ -153,6 +153,7 @@ int adv_srq_destroy(struct adv_srq *srq)
 		return fail(-EBUSY, "%u QPs still use the SRQ; close them first", srq->users);
 	engine = srq->engine;
 	engine_enter(engine);
+	remnants_expire(engine, UINT64_MAX);
 	set_listed(srq, false);
 	if (ibv_destroy_srq(srq->verbs)) {
 		set_listed(srq, true);

@@ -2,8 +2,8 @@
 #include "engine/wait.h"
 
 #include "base/clock.h"
+#include "common/options.h"
 #include "engine/inbox.h"
-#include "engine/options.h"
 #include "engine/pass.h"
 
 /* Reading the clock costs as much as several empty polls. */
@@ -69,21 +69,26 @@ static int doze(struct adv_engine *engine, uint64_t now_ns, uint64_t deadline_ns
 	return result;
 }
 
-uint32_t engine_lie_down(struct adv_engine *engine, struct pollfd *fds, uint64_t *timeout_ns)
+int adv_engine_begin_sleep(struct adv_engine *engine, struct pollfd *fds, uint32_t room,
+			   uint64_t *timeout_ns)
 {
-	uint32_t count = 0;
+	int count = engine_refuse_handler(engine) ?: waiter_copy_fds(&engine->waiter, fds, room);
 
+	if (count < 0)
+		return count;
 	engine_enter(engine);
 	*timeout_ns = min_u64(*timeout_ns, arm(engine));
-	if (!engine_pass(engine, 1) && fall_asleep(engine) && !has_error(engine))
-		count = waiter_copy_fds(&engine->waiter, fds, ENGINE_FDS_MAX);
-	else
+	if (engine->timers.running)
+		*timeout_ns = min_u64(*timeout_ns, time_left_ns(timers_next_ns(&engine->timers)));
+	if (engine_pass(engine, 1) || !fall_asleep(engine) || has_error(engine)) {
 		doorbell_rise(&engine->doorbell);
+		count = 0;
+	}
 	engine_leave(engine);
 	return count;
 }
 
-int engine_get_up(struct adv_engine *engine, const struct pollfd *fds)
+int adv_engine_end_sleep(struct adv_engine *engine, const struct pollfd *fds)
 {
 	int error;
 
@@ -237,12 +242,14 @@ int adv_engine_poll(struct adv_engine *engine)
 	return result;
 }
 
-int engine_poll_without_clock(struct adv_engine *engine, uint32_t passes)
+int adv_engine_spin(struct adv_engine *engine, uint32_t passes)
 {
-	int result;
+	int result = engine_refuse_handler(engine);
 
-	engine_enter(engine);
-	result = (int)engine_pass(engine, passes);
+	if (result)
+		return result;
+	begin_visit(engine);
+	result = (int)engine_pass(engine, passes ?: 1);
 	if (unlikely(has_error(engine)))
 		result = take_error(engine);
 	engine_leave(engine);
@@ -337,6 +344,7 @@ static int take_message(struct adv_qp *qp, const struct adv_message **message)
 	/* A full backlog may have emptied the receive queue, and then no completion would come. */
 	if (!list_empty(&qp->rq->needy_node))
 		receives_refill(qp->engine, BY_OWNER);
+	buffer_hand_out(buffer);
 	*message = &buffer->message;
 	return 0;
 }

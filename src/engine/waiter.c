@@ -176,13 +176,16 @@ int waiter_sleep(struct adv_engine *engine, uint64_t timeout_ns)
 	return waiter_consume(engine, waiter->fds);
 }
 
-uint32_t waiter_copy_fds(const struct waiter *waiter, struct pollfd *fds, uint32_t room)
+int waiter_copy_fds(const struct waiter *waiter, struct pollfd *fds, uint32_t room)
 {
-	uint32_t count = min_u32(FD_CHANNELS + waiter->channel_count, room);
+	uint32_t count = FD_CHANNELS + waiter->channel_count;
 
+	if (count > room)
+		return fail(-ENOSPC, "the engine sleeps on %u descriptors; make room for them",
+			    count);
 	for (uint32_t i = 0; i < count; i++)
 		fds[i] = (struct pollfd){ .fd = waiter->fds[i].fd, .events = POLLIN };
-	return count;
+	return (int)count;
 }
 
 void waiter_kick(struct adv_engine *engine)

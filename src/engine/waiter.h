@@ -36,7 +36,7 @@ int waiter_watch_cm(struct waiter *waiter, int fd);
 int waiter_sleep(struct adv_engine *engine, uint64_t timeout_ns);
 
 /* The same in two steps, for a caller that polls the descriptors itself. */
-uint32_t waiter_copy_fds(const struct waiter *waiter, struct pollfd *fds, uint32_t room);
+int waiter_copy_fds(const struct waiter *waiter, struct pollfd *fds, uint32_t room);
 int waiter_consume(struct adv_engine *engine, const struct pollfd *fds);
 
 /* Make the shared descriptor readable: now, or at a time (UINT64_MAX: never). */

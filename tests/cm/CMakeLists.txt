@@ -27,7 +27,7 @@ add_hosted_test(cm.connecting_by_wire cm
                 COMMAND ${within} env ADVERB_LINK=wire $<TARGET_FILE:cm-connecting>)
 
 add_executable(cm-engine engine.c)
-adverb_link_device(cm-engine engine-rig adverb)
+adverb_link_device(cm-engine engine-rig adverb ${CMAKE_DL_LIBS})
 add_hosted_test(cm.engine "cm;engine" COMMAND ${within} $<TARGET_FILE:cm-engine>)
 add_hosted_test(cm.engine_by_wire "cm;engine"
                 COMMAND ${within} env ADVERB_LINK=wire $<TARGET_FILE:cm-engine>)

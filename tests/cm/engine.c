@@ -2,6 +2,8 @@
 #include "../engine/rig.h"
 
 #include <adverb/cm.h>
+#include <dlfcn.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -17,6 +19,22 @@
 static struct adv_listener *listener;
 static uint16_t port;
 static uint32_t connections;
+
+/* The name "several" has a silent address, one of another device, and this host's. */
+int look_up(const char *host, const char *service, const struct addrinfo *hints,
+	    struct addrinfo **found) __asm__("getaddrinfo") __attribute__((visibility("default")));
+
+int look_up(const char *host, const char *service, const struct addrinfo *hints,
+	    struct addrinfo **found)
+{
+	typeof(look_up) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+
+	if (!host || strcmp(host, "several") != 0)
+		return real(host, service, hints, found);
+	return real(SILENT, service, hints, found)
+		       ?: real("127.0.0.1", service, hints, &(*found)->ai_next)
+		       ?: real(NEAR, service, hints, &(*found)->ai_next->ai_next);
+}
 
 static int set_up(void **state __attribute__((unused)))
 {
@@ -252,6 +270,50 @@ TEST(a_close_is_reported_after_the_last_message_and_both_may_connect_again)
 	expect_failure(&rig.a, -ECONNRESET, NEAR);
 }
 
+TEST(a_refusal_is_not_taken_for_the_disconnect_that_follows_it)
+{
+	listen_with(NULL);
+	open_ends();
+	for (int round = 0; round < 5; round++) {
+		struct adv_engine *other;
+		struct adv_qp *server;
+		struct pollfd watch = { .fd = adv_engine_fd(rig.engine), .events = POLLIN };
+		int result;
+
+		rig.a.errors = 0;
+		ok(adv_qp_reset(rig.a.qp));
+		ok(adv_engine_create(ADV_OPTIONS(adv_engine_options, .device = rig.device),
+				     &other));
+		ok(adv_qp_create(other, NULL, &server));
+		dial(rig.a.qp, NEAR, HANDSHAKE());
+		ok(adv_qp_accept(server, next_caller(),
+				 HANDSHAKE(.on_connected = count_connection)));
+		for (uint32_t wanted = connections + 2; connections < wanted;) {
+			ok(adv_engine_poll(rig.engine));
+			ok(adv_engine_poll(other));
+		}
+
+		/* The client is away until the server has refused, and disconnected. */
+		ok(adv_post(rig.a.qp,
+			    REQUEST(.opcode = ADV_WRITE, .data = "x", .length = 1, .rkey = 1)));
+		while ((result = adv_engine_wait(other, PATIENCE)) > 0)
+			continue;
+		assert_int_equal(result, -EPROTO);
+		ok(adv_engine_destroy(other));
+		poll(NULL, 0, 30);
+		assert_int_equal(poll(&watch, 1, 5000), 1);
+		expect_failure(&rig.a, -EACCES, "remote access error");
+	}
+}
+
+TEST(a_dial_tries_each_address_of_a_name)
+{
+	listen_with(LISTENER(.on_caller = accept_on_b));
+	open_ends();
+	ok(adv_qp_dial(rig.a.qp, "several", port, HANDSHAKE(.timeout_ns = 4 * ADV_SECOND)));
+	assert_string_equal(adv_qp_party(rig.a.qp)->host, NEAR);
+}
+
 TEST(a_rejection_brings_its_reason)
 {
 	listen_with(NULL);
@@ -375,6 +437,8 @@ int main(void)
 		HOSTED(a_dial_that_waits_works_with_each_way_of_waiting),
 		HOSTED(the_engines_descriptor_wakes_for_each_step),
 		HOSTED(a_close_is_reported_after_the_last_message_and_both_may_connect_again),
+		HOSTED(a_refusal_is_not_taken_for_the_disconnect_that_follows_it),
+		HOSTED(a_dial_tries_each_address_of_a_name),
 		HOSTED(a_rejection_brings_its_reason),
 		HOSTED(a_port_without_a_listener_refuses),
 		HOSTED(a_client_may_start_before_its_server),

@@ -2,7 +2,7 @@
 
 file(GLOB protocol CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/endpoint/protocol/*.c)
 add_library(endpoint-network STATIC network.c workload.c ${protocol}
-            ${PROJECT_SOURCE_DIR}/src/engine/error.c)
+            ${PROJECT_SOURCE_DIR}/src/common/error.c)
 target_include_directories(endpoint-network PUBLIC . ${IBVERBS_INCLUDE_DIRS})
 add_executable(endpoint-simulation simulation.c)
 target_link_libraries(endpoint-simulation PRIVATE endpoint-network PkgConfig::CMOCKA)
@@ -33,6 +33,11 @@ foreach(name messages memory waiting)
                     ADVERB_FAULT=drop=2%,duplicate=2%,reorder=5% ${program} ${lanes})
   endforeach()
 endforeach()
+
+add_executable(endpoint-peers peers.c)
+adverb_link_device(endpoint-peers endpoint-rig adverb ${CMAKE_DL_LIBS})
+add_hosted_test(endpoint.peers "endpoint;threads"
+                COMMAND ${within} env ADVERB_DEVICES=adv_near $<TARGET_FILE:endpoint-peers>)
 
 add_executable(endpoint-faults faults.c)
 adverb_link_device(endpoint-faults adverb)

@@ -171,25 +171,72 @@ TEST(a_multi_receive_is_given_back_with_its_last_part)
 	assert_true(total == LARGE + 200 && !sink[total]);
 }
 
-TEST(past_the_bound_senders_wait_and_nothing_is_dropped)
+TEST(past_the_bound_nothing_is_dropped_and_a_later_message_gets_through)
 {
-	uint64_t count = 0, word;
-	int error;
+	enum { COUNT = 400, BYTES = 16 * KIB };
 
-	rig_remake(B, (struct adv_endpoint_options){ .unexpected_bytes = 8 * KIB });
-	settle(A, B);
-	while (!(error = adv_endpoint_send(
-			 ends[A].endpoint,
-			 OP(&count, 8, .flags = ADV_OP_INJECT | ADV_OP_QUIET, .peer = B))))
-		assert_true(++count < 2000);
-	assert_int_equal(error, -EAGAIN);
-	for (uint64_t i = 0; i < count; i++) {
-		assert_true(info_of(B).unexpected_bytes <= 8 * KIB);
-		RECEIVE(B, &word, 8, .peer = A);
+	rig_remake(B, (struct adv_endpoint_options){ .unexpected_bytes = 64 * KIB });
+	for (size_t i = 0; i < COUNT; i++)
+		SEND(A, source + i, BYTES, .peer = B);
+	SEND(A, "last", 4, TAGGED, .peer = B);
+	RECEIVE(B, sink, 4, TAGGED, .peer = A);
+	received(B);
+	assert_true(info_of(B).unexpected_bytes < 2 * MIB);
+	for (size_t i = 0; i < COUNT; i++) {
+		RECEIVE(B, sink, BYTES, .peer = A);
 		received(B);
-		assert_int_equal(word, i);
+		assert_memory_equal(sink, source + i, BYTES);
 	}
-	assert_true(is_empty(ends[A].sends));
+	for (size_t i = 0; i <= COUNT; i++)
+		sent(A);
+}
+
+TEST(a_fence_waits_for_all_before_it_and_holds_up_all_behind_it)
+{
+	SEND(A, source, LARGE, TAGGED, .peer = B);
+	SEND(A, "fenced", 6, .flags = ADV_OP_FENCE, .peer = B);
+	SEND(A, "later", 5, .peer = B);
+	RECEIVE(B, sink, 8, .peer = A);
+	RECEIVE(B, sink, 8, .peer = A);
+	assert_int_equal(adv_queue_read(ends[B].receives, &(struct adv_result){ 0 }, 1,
+					20 * ADV_MILLISECOND),
+			 -ETIMEDOUT);
+	RECEIVE(B, sink + 8, LARGE, .flags = ADV_OP_TAGGED | ADV_OP_QUIET, .peer = A);
+	assert_int_equal(sent(A).length, LARGE);
+	assert_int_equal(received(B).length, 6);
+	assert_int_equal(received(B).length, 5);
+}
+
+TEST(an_ordered_endpoint_lets_nothing_overtake_a_long_write)
+{
+	struct adv_region *region;
+	struct adv_span whole, last;
+	uint8_t byte = 0;
+
+	rig_remake(A, (struct adv_endpoint_options){ .flags = ADV_ENDPOINT_ORDERED });
+	OK(adv_region_create(ends[B].domain,
+			     ADV_OPTIONS(adv_region_options, .memory = sink, .length = LARGE,
+					 .flags = ADV_REGION_READ | ADV_REGION_WRITE),
+			     &region));
+	whole = (struct adv_span){ 0, LARGE, adv_region_key(region) };
+	last = (struct adv_span){ LARGE - 1, 1, whole.key };
+	RECEIVE(B, NULL, 0, .peer = A);
+	OK(adv_endpoint_write(ends[A].endpoint,
+			      OP(source, LARGE, .peer = B, .span_count = 1, .spans = &whole)));
+	OK(adv_endpoint_read(ends[A].endpoint,
+			     OP(&byte, 1, .peer = B, .span_count = 1, .spans = &last)));
+	OK(adv_endpoint_write(ends[A].endpoint,
+			      OP(source + 1, LARGE, .peer = B, .span_count = 1, .spans = &whole)));
+	OK(adv_endpoint_write(ends[A].endpoint,
+			      OP("", 1, .peer = B, .span_count = 1, .spans = &last)));
+	SEND(A, NULL, 0, .peer = B);
+	received(B);
+	assert_memory_equal(sink, source + 1, LARGE - 1);
+	assert_int_equal(sink[LARGE - 1], 0);
+	for (int i = 0; i < 5; i++)
+		sent(A);
+	assert_int_equal(byte, source[LARGE - 1]);
+	adv_region_destroy(region);
 }
 
 TEST(memory_that_is_mapped_anew_at_the_same_address_is_what_moves)
@@ -247,7 +294,9 @@ RIG_MAIN(RIGGED(every_size_arrives_through_scatter_lists_expected_or_not),
 	 RIGGED(truncation_says_how_much_was_lost),
 	 RIGGED(a_message_can_be_peeked_claimed_and_discarded),
 	 RIGGED(a_multi_receive_is_given_back_with_its_last_part),
-	 RIGGED(past_the_bound_senders_wait_and_nothing_is_dropped),
+	 RIGGED(past_the_bound_nothing_is_dropped_and_a_later_message_gets_through),
+	 RIGGED(a_fence_waits_for_all_before_it_and_holds_up_all_behind_it),
+	 RIGGED(an_ordered_endpoint_lets_nothing_overtake_a_long_write),
 	 RIGGED(memory_that_is_mapped_anew_at_the_same_address_is_what_moves),
 	 RIGGED(peers_beyond_the_number_of_lanes_are_served_all_the_same),
 	 RIGGED(mistakes_are_refused_with_their_cause))

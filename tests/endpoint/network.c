@@ -61,7 +61,7 @@ static bool chance(uint32_t percent)
 
 static bool is_cut(const struct port *port)
 {
-	return port->cut_until_ns > network.now_ns;
+	return port->cut_until_ns > network.now_ns || port->stopped;
 }
 
 struct adv_address network_address(const struct port *port)
@@ -179,6 +179,8 @@ void network_step(void)
 		if (container_of(node, struct port_lane, node)->count)
 			step_lane(container_of(node, struct port_lane, node));
 	for (struct port *port = network.ports; port < network.ports + network.count; port++) {
+		if (port->stopped)
+			continue;
 		if (protocol_deadline_ns(&port->protocol) <= network.now_ns)
 			protocol_tick(&port->protocol, network.now_ns);
 		if (protocol_wants_flush(&port->protocol))
@@ -217,6 +219,15 @@ int port_route_open(struct port *port, const struct adv_address *address, struct
 void port_route_close(UNUSED struct port_route *route)
 {
 	network.routes--;
+}
+
+bool port_route_is_stopped(struct port_route *route, UNUSED const struct adv_address *address)
+{
+	return ((struct port *)route)->stopped;
+}
+
+void port_route_heard(UNUSED struct port_route *route)
+{
 }
 
 uint8_t *port_reserve(struct port *port, uint32_t bytes)

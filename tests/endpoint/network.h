@@ -14,6 +14,7 @@ struct port {
 	struct index regions;
 	uint32_t number, life;
 	uint64_t cut_until_ns; /* nothing gets in or out */
+	bool stopped; /* nor does it run, and its peers can tell */
 	uint8_t packet[4096];
 };
 

@@ -13,7 +13,7 @@ void rig_remake(int number, struct adv_endpoint_options options)
 	options.size = sizeof(options);
 	options.send_queue = end->sends;
 	options.receive_queue = end->receives;
-	options.flags = with_lanes ? 0 : ADV_ENDPOINT_NO_LANES;
+	options.flags |= with_lanes ? 0 : ADV_ENDPOINT_NO_LANES;
 	options.peer_timeout_ns = options.peer_timeout_ns ?: PATIENCE;
 	memcpy(options.counters, end->counters, sizeof(options.counters));
 	OK(adv_endpoint_create(end->domain, &options, &end->endpoint));

@@ -3,7 +3,8 @@
 
 #include "../seed.h"
 #include "../unit.h"
-#include "endpoint/protocol/packet.h"
+#undef fail /* cmocka has one, and so has the library */
+#include "endpoint/protocol/session.h"
 #include "workload.h"
 
 static uint64_t seed, rounds = 6;
@@ -87,43 +88,153 @@ static void drop_long_packets(__attribute__((unused)) uint8_t *bytes, uint32_t *
 	*length = *length > 600 ? 0 : *length;
 }
 
-/* Sends 900 bytes that nobody receives, and returns how that ends within five time-outs. */
-static int outcome_of_waiting(struct network weather)
+static struct port *sender, *receiver;
+static char payload[4 * KIB];
+
+static void open_two(struct network weather)
 {
-	static char bytes[900];
-	const struct adv_operation send = { &(struct iovec){ bytes, sizeof(bytes) }, 1,
-					    .flags = ADV_OP_TRANSMITTED };
 	struct adv_address address;
-	int error = -EINPROGRESS;
 
 	network = weather;
+	network.seed = seed;
 	network_open(2);
-	address = network_address(&network.ports[1]);
-	assert_int_equal(protocol_set_peer(&network.ports[0].protocol, 0, &address), 0);
-	assert_int_equal(protocol_send(&network.ports[0].protocol, &send, sizeof(bytes)), 0);
-	for (uint64_t ns = 0; ns < 5 * network.config.peer_timeout_ns; ns += STEP_NS)
-		network_step();
-	if (results_first(&network.ports[0].results))
-		error = results_first(&network.ports[0].results)->error;
-	network_close();
-	return error;
+	sender = &network.ports[0];
+	receiver = &network.ports[1];
+	address = network_address(receiver);
+	assert_int_equal(protocol_set_peer(&sender->protocol, 0, &address), 0);
 }
 
-TEST(a_path_that_drops_long_packets_times_out_and_a_full_receiver_does_not)
+static int send_payload(uint32_t flags, uint64_t tag, size_t bytes)
 {
-	struct network weather = { .config = workload_config(0), .meddle = drop_long_packets };
+	const struct adv_operation send = { &(struct iovec){ payload, bytes }, 1,
+					    .flags = flags | ADV_OP_TAGGED, .tag = tag };
 
-	assert_int_equal(outcome_of_waiting(weather), -EHOSTUNREACH);
-	weather.meddle = NULL;
-	assert_int_equal(outcome_of_waiting(weather), 0);
-	weather.config.unexpected_bytes = 1;
-	assert_int_equal(outcome_of_waiting(weather), -EINPROGRESS);
-	weather.config.early_bytes = 1;
-	assert_int_equal(outcome_of_waiting(weather), -EINPROGRESS);
+	return protocol_send(&sender->protocol, &send, bytes);
 }
 
-/* These bytes are promised to every later release. */
-TEST(a_message_of_version_1_is_still_understood)
+static void run_for(uint64_t duration_ns)
+{
+	for (uint64_t ns = 0; ns < duration_ns; ns += STEP_NS)
+		network_step();
+}
+
+/* The port's next result within five time-outs; -EINPROGRESS if there is none. */
+static struct adv_result next_of(struct port *port)
+{
+	struct adv_result result = { .error = -EINPROGRESS };
+	uint64_t deadline_ns = network.now_ns + 5 * network.config.peer_timeout_ns;
+
+	while (!results_first(&port->results) && network.now_ns < deadline_ns)
+		network_step();
+	if (results_first(&port->results)) {
+		result = *results_first(&port->results);
+		results_drop_first(&port->results);
+	}
+	return result;
+}
+
+TEST(a_path_that_drops_long_packets_times_out)
+{
+	open_two((struct network){ .config = workload_config(0), .meddle = drop_long_packets });
+	assert_int_equal(send_payload(ADV_OP_TRANSMITTED, 0, 900), 0);
+	assert_int_equal(next_of(sender).error, -EHOSTUNREACH);
+	network_close();
+}
+
+static void receive_tag(uint64_t tag, size_t bytes)
+{
+	static char memory[sizeof(payload)];
+	const struct adv_operation receive = { &(struct iovec){ memory, sizeof(memory) }, 1,
+					       ADV_OP_TAGGED, ADV_ANY_PEER, .tag = tag };
+	struct adv_result result;
+
+	memset(memory, 0, sizeof(memory));
+	assert_int_equal(protocol_receive(&receiver->protocol, &receive, sizeof(memory)), 0);
+	result = next_of(receiver);
+	assert_int_equal(result.error, 0);
+	assert_int_equal(result.length, bytes);
+	assert_memory_equal(memory, payload, bytes);
+}
+
+TEST(past_the_bound_messages_stay_with_their_sender_and_block_nothing)
+{
+	static const size_t sizes[] = { 0, TINY_BYTES, TINY_BYTES + 1, 900, sizeof(payload) };
+	static const uint32_t flags[] = { 0, ADV_OP_INJECT, ADV_OP_TRANSMITTED, ADV_OP_DELIVERED };
+	const uint64_t count = 3000, envelopes = count * (ITEM_OWNER_BYTES + TINY_BYTES);
+
+	memset(payload, 'p', sizeof(payload));
+	open_two(storm(0));
+	for (uint64_t tag = 0; tag < count; tag++)
+		while (send_payload(ADV_OP_QUIET | flags[tag % 4], tag, sizes[tag % 5]))
+			network_step();
+	receive_tag(count - 1, sizes[(count - 1) % 5]);
+	assert_true(receiver->protocol.counts.unexpected_bytes < envelopes + 256 * KIB);
+	assert_false(protocol_settle(&sender->protocol));
+	for (uint64_t tag = 0; tag < count - 1; tag++)
+		receive_tag(tag, sizes[tag % 5]);
+	assert_int_equal(next_of(sender).error, -EINPROGRESS);
+	assert_true(protocol_settle(&sender->protocol));
+
+	/* Once there is room again, a send needs no receive. */
+	assert_int_equal(send_payload(0, 0, 900), 0);
+	assert_int_equal(next_of(sender).error, 0);
+	network_close();
+}
+
+TEST(the_time_out_stands_still_for_as_long_as_the_peer_does)
+{
+	struct network weather = { .config = workload_config(0) };
+
+	for (int awaits = 0; awaits <= 1; awaits++) {
+		weather.config.flags = awaits ? ADV_ENDPOINT_AWAIT_STOPPED : 0;
+		open_two(weather);
+		receiver->stopped = true;
+		assert_int_equal(send_payload(ADV_OP_TRANSMITTED, 0, 900), 0);
+		assert_int_equal(next_of(sender).error, awaits ? -EINPROGRESS : -EHOSTUNREACH);
+		receiver->stopped = false;
+		assert_int_equal(next_of(sender).error, awaits ? 0 : -EINPROGRESS);
+		receiver->cut_until_ns = UINT64_MAX;
+		assert_int_equal(send_payload(ADV_OP_TRANSMITTED, 0, 900), 0);
+		assert_int_equal(next_of(sender).error, -EHOSTUNREACH);
+		network_close();
+	}
+}
+
+TEST(a_deferred_loss_makes_no_result_and_fails_the_next_operation)
+{
+	struct network weather = { .config = workload_config(0) };
+
+	weather.config.flags = ADV_ENDPOINT_DEFER_LOSSES;
+	for (int open = 0; open <= 1; open++) {
+		open_two(weather);
+		if (open)
+			assert_int_equal(send_payload(ADV_OP_QUIET, 0, 8), 0);
+		run_for(10 * STEP_NS);
+		receiver->cut_until_ns = UINT64_MAX;
+		assert_int_equal(send_payload(ADV_OP_QUIET | ADV_OP_INJECT, 0, 8), 0);
+		assert_int_equal(next_of(sender).error, -EINPROGRESS);
+		assert_int_equal(send_payload(0, 0, 8), -EHOSTUNREACH);
+		assert_int_equal(send_payload(0, 0, 8), 0);
+		network_close();
+	}
+}
+
+TEST(the_first_sample_is_the_round_trip)
+{
+	struct session *session;
+
+	open_two((struct network){ .config = workload_config(0) });
+	assert_int_equal(send_payload(ADV_OP_QUIET, 0, 8), 0);
+	run_for(10 * STEP_NS);
+	session = sender->protocol.by_number.at[0]->session;
+	session->round_trip_ns = 0;
+	inbound_acknowledge(session, FLAG_PROBE);
+	run_for(2 * STEP_NS);
+	assert_int_equal(session->round_trip_ns, 2 * STEP_NS);
+	network_close();
+}
+
+TEST(a_message_has_the_bytes_that_the_manual_describes)
 {
 	static const char bytes[] = "\2\3\1\0\0\7\0\0"
 				    "\5\0\0\0\6\0\0\0"
@@ -144,10 +255,13 @@ TEST(a_message_of_version_1_is_still_understood)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_message_of_version_1_is_still_understood),
+		cmocka_unit_test(a_message_has_the_bytes_that_the_manual_describes),
 		cmocka_unit_test(a_peer_of_another_version_is_refused_at_once),
-		cmocka_unit_test(
-			a_path_that_drops_long_packets_times_out_and_a_full_receiver_does_not),
+		cmocka_unit_test(a_path_that_drops_long_packets_times_out),
+		cmocka_unit_test(past_the_bound_messages_stay_with_their_sender_and_block_nothing),
+		cmocka_unit_test(the_time_out_stands_still_for_as_long_as_the_peer_does),
+		cmocka_unit_test(a_deferred_loss_makes_no_result_and_fails_the_next_operation),
+		cmocka_unit_test(the_first_sample_is_the_round_trip),
 		cmocka_unit_test(a_network_that_loses_nothing_has_nothing_sent_twice),
 		cmocka_unit_test(a_few_busy_peers_do_too),
 		cmocka_unit_test(a_thousand_peers_get_each_message_once_and_in_order),

@@ -53,6 +53,20 @@ TEST(the_descriptor_is_readable_while_there_is_a_result)
 	assert_int_equal(poll(&watch, 1, 0), 0);
 }
 
+TEST(a_counters_descriptor_is_readable_until_the_change_is_read)
+{
+	struct adv_counter *counter = ends[B].counters[ADV_RESULT_RECEIVE];
+	struct pollfd watch = { adv_counter_fd(counter), POLLIN, 0 };
+
+	RECEIVE(B, sink, 8, .peer = A);
+	assert_int_equal(poll(&watch, 1, 0), 0);
+	SEND(A, source, 8, .peer = B);
+	assert_int_equal(poll(&watch, 1, PATIENCE / ADV_MILLISECOND), 1);
+	assert_int_equal(adv_counter_read(counter).successes, 1);
+	assert_int_equal(poll(&watch, 1, 0), 0);
+	assert_int_equal(adv_queue_count(ends[B].receives), 1);
+}
+
 /* It takes whichever result is next, its own or another thread's. */
 static void *exchange(void *argument)
 {
@@ -116,6 +130,7 @@ TEST(a_peer_that_closes_says_so)
 RIG_MAIN(RIGGED(delivery_is_reported_only_once_a_receive_has_the_message),
 	 RIGGED(a_wait_ends_by_its_time_out_or_by_another_thread),
 	 RIGGED(the_descriptor_is_readable_while_there_is_a_result),
+	 RIGGED(a_counters_descriptor_is_readable_until_the_change_is_read),
 	 RIGGED(threads_that_share_endpoints_lose_no_wake_up),
 	 RIGGED(a_silent_peer_fails_its_own_operations_and_no_others),
 	 RIGGED(a_peer_that_closes_says_so))

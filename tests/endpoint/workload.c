@@ -46,6 +46,7 @@ struct protocol_config workload_config(uint32_t lanes)
 		.receive_depth = 64,
 		.lanes = lanes,
 		.eager_bytes = 6 * KIB,
+		.flags = lanes ? ADV_ENDPOINT_ORDERED : 0,
 	};
 }
 
@@ -143,6 +144,7 @@ static void start(struct job *job)
 	if (job->kind == JOB_SEND) {
 		operation.flags = ADV_OP_TAGGED | levels[network_random(ARRAY_SIZE(levels))];
 		operation.tag = (uint64_t)(job - jobs);
+		operation.flags |= network_random(20) ? 0 : ADV_OP_FENCE;
 		require(!protocol_send(protocol, &operation, job->length));
 	} else {
 		require(!start_remote(job, operation));
@@ -233,7 +235,6 @@ static void attend(struct port *port, bool hurries)
 	}
 	while (nodes[port->number].posted < RECEIVES && (hurries || !network_random(400)))
 		post_receive(port->number);
-	require(counts->unexpected_bytes <= network.config.unexpected_bytes);
 	require(counts->early_bytes <= network.config.early_bytes);
 	require(counts->lanes <= network.config.lanes);
 	totals.unexpected_peak_bytes =

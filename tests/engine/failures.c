@@ -50,6 +50,23 @@ TEST(an_error_names_the_qp_the_request_the_status_and_its_causes)
 	assert_string_equal(adv_qp_query(rig.a.qp)->error_text, rig.a.error_text);
 }
 
+static void keep_outcome(void *end, const struct adv_completion *completion)
+{
+	((struct end *)end)->last_failure = *completion;
+}
+
+TEST(an_error_shows_the_cards_own_code)
+{
+	spy_start();
+	spy.vendor_err = 0x88;
+	open_pair(NULL, NULL);
+	ok(adv_post(rig.a.qp, REQUEST(.opcode = ADV_WRITE, .data = "x", .length = 1, .rkey = 1,
+				      .on_done = keep_outcome, .context = &rig.a)));
+	run_until(rig.a.errors);
+	mentions(rig.a.error_text, "vendor_err 0x88");
+	assert_int_equal(rig.a.last_failure.vendor_error, 0x88);
+}
+
 TEST(requests_before_a_failure_succeed_and_those_after_are_cancelled)
 {
 	open_pair(NULL, NULL);
@@ -343,6 +360,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIGGED(an_error_that_no_handler_takes_comes_from_the_wait_once),
 		RIGGED(an_error_names_the_qp_the_request_the_status_and_its_causes),
+		RIGGED(an_error_shows_the_cards_own_code),
 		RIGGED(requests_before_a_failure_succeed_and_those_after_are_cancelled),
 		RIGGED(the_target_of_a_bad_write_learns_why_from_the_event),
 		RIGGED(an_event_that_another_engine_reads_reaches_the_one_that_it_concerns),

@@ -96,6 +96,34 @@ TEST(a_held_buffer_keeps_its_message)
 		assert_int_equal(*(uint32_t *)rig.b.kept[i]->data, i);
 }
 
+static void release_and_record(void *end, const struct adv_message *message)
+{
+	refused(adv_buffer_release(message->buffer), -EINVAL, "on_receive");
+	record_message(end, message);
+}
+
+TEST(a_release_of_what_the_program_does_not_hold_is_refused_and_harmless)
+{
+	struct adv_buffer *buffer;
+
+	open_pair(NULL, QP(.on_receive = release_and_record));
+	stream(&rig.a, 3 * POOL_BUFFERS, 512);
+	run_until(rig.b.received == 3 * POOL_BUFFERS);
+	assert_int_equal(rig.b.disordered, 0);
+
+	buffer = adv_qp_get_buffer(rig.a.qp);
+	adv_buffer_hold(buffer);
+	*(uint32_t *)buffer->data = rig.b.received;
+	ok(adv_post(rig.a.qp,
+		    REQUEST(.data = buffer->data, .length = BUFFER_BYTES, .buffer = buffer)));
+	ok(adv_buffer_release(buffer));
+	ok(adv_buffer_release(buffer));
+	refused(adv_buffer_release(buffer), -EINVAL, "released already");
+	buffer = adv_pool_get(rig.pool);
+	ok(adv_buffer_release(buffer));
+	refused(adv_buffer_release(buffer), -EINVAL, "released already");
+}
+
 TEST(an_unread_backlog_holds_the_sender_back_and_loses_nothing)
 {
 	const struct adv_message *message;
@@ -176,6 +204,32 @@ TEST(a_datagram_comes_without_its_grh_and_with_its_sender)
 	assert_int_equal((uintptr_t)rig.b.last.data % 64, 0);
 	assert_int_equal(rig.b.last.source_qp, adv_qp_query(rig.a.qp)->number);
 	assert_memory_equal(rig.a.last_data, "pong", 4);
+}
+
+static void take_peer(void *place, struct adv_peer *peer)
+{
+	assert_non_null(peer);
+	*(struct adv_peer **)place = peer;
+}
+
+TEST(a_peer_can_be_made_aside_and_the_engine_waits_for_that_before_it_ends)
+{
+	struct adv_address_info info = { .size = sizeof(info) };
+	static struct adv_peer *peer, *late;
+	struct adv_address address;
+
+	open_end(&rig.a, QP(.transport = ADV_UD));
+	open_end(&rig.b, QP(.transport = ADV_UD));
+	adv_qp_address(rig.b.qp, &address);
+	ok(adv_address_query(rig.a.qp, &address, &info));
+	assert_int_equal(info.qp_number, adv_qp_query(rig.b.qp)->number);
+	ok(adv_peer_create_async(rig.a.qp, &address, take_peer, &peer));
+	run_until(peer);
+	ok(adv_send_to(rig.a.qp, peer, &(uint32_t){ 0 }, 4, 0));
+	run_until(rig.b.received);
+	ok(adv_peer_create_async(rig.a.qp, &address, take_peer, &late));
+	remake_engine(ADV_OPTIONS(adv_engine_options));
+	assert_non_null(late);
 }
 
 TEST(a_reused_buffer_tells_nothing_of_its_last_message)
@@ -302,10 +356,12 @@ int main(void)
 		RIGGED(a_qp_made_while_the_pool_is_empty_starts_in_debt),
 		RIGGED(the_drop_policy_keeps_the_queue_full_and_counts),
 		RIGGED(a_held_buffer_keeps_its_message),
+		RIGGED(a_release_of_what_the_program_does_not_hold_is_refused_and_harmless),
 		RIGGED(an_unread_backlog_holds_the_sender_back_and_loses_nothing),
 		RIGGED(queues_that_would_take_the_whole_pool_are_refused),
 		RIGGED(immediate_data_comes_in_host_order),
 		RIGGED(a_datagram_comes_without_its_grh_and_with_its_sender),
+		RIGGED(a_peer_can_be_made_aside_and_the_engine_waits_for_that_before_it_ends),
 		RIGGED(a_reused_buffer_tells_nothing_of_its_last_message),
 		RIGGED(the_checksum_flag_is_passed_on),
 		RIGGED(timestamps_are_in_nanoseconds_where_the_device_has_them),

@@ -14,7 +14,7 @@ struct spy {
 	uint32_t refuse_sends_after; /* if not 0, accept this many more and then refuse */
 	bool refuse_receives;
 	bool break_polls;
-	unsigned int extra_wc_flags;
+	unsigned int extra_wc_flags, vendor_err;
 	void (*before_arming)(void);
 	void (*after_empty_poll)(void);
 };

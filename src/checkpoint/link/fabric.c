@@ -28,6 +28,10 @@ static int make_chunks(struct fabric *fabric, const struct fabric_plan *plan)
 		.alignment = 4096, .access = plan->chunk_access);
 	int error;
 
+	/* There the response to a READ arrives as a WRITE does. */
+	if (adv_device_query(fabric->device)->context->device->transport_type ==
+	    IBV_TRANSPORT_IWARP)
+		options->access |= IBV_ACCESS_REMOTE_WRITE;
 	while ((error = adv_pool_create(fabric->device, options, &fabric->chunks)) == -ENOMEM &&
 	       options->buffers > 1)
 		options->buffers /= 2;

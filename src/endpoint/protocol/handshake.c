@@ -43,6 +43,7 @@ static void forget_streams(struct protocol *protocol, struct peer *peer, int err
 	struct session *session = peer->session;
 
 	peer->state = PEER_CLOSED;
+	peer->full = 0;
 	if (session)
 		session_clear(session, error);
 	memset(peer->next_sequence, 0, sizeof(peer->next_sequence));
@@ -109,8 +110,9 @@ static void take_call(struct protocol *protocol, const struct hello *hello)
 	peer_release(protocol, peer);
 }
 
-static void become_open(struct session *session, const struct hello *hello)
+static void become_open(struct session *session, const struct packet *packet)
 {
+	const struct hello *hello = &packet->hello;
 	struct peer *peer = session->peer;
 
 	peer->state = PEER_OPEN;
@@ -118,6 +120,7 @@ static void become_open(struct session *session, const struct hello *hello)
 	peer->pairing = (uint32_t)(mix_bits(peer->token, 0) + mix_bits(hello->token, 0));
 	peer->mtu_bytes = (uint16_t)min_u32(hello->mtu_bytes, session->protocol->config.mtu_bytes);
 	peer->address = hello->address;
+	peer->full = packet->full;
 	session->heard = true;
 	session->greeting = (struct retry){ 0 };
 	session->protocol->stirred = true;
@@ -139,7 +142,7 @@ static bool take_confirmation(struct protocol *protocol, struct peer *peer,
 	if (session_of(protocol, peer, &session))
 		return true;
 	if (!open)
-		become_open(session, &packet->hello);
+		become_open(session, packet);
 	session->confirmed = session->ack_now = true;
 	session_schedule(session);
 	return true;
@@ -158,7 +161,7 @@ static bool take_reply(struct protocol *protocol, struct peer *peer, const struc
 			forget_streams(protocol, peer, -EPROTONOSUPPORT);
 	} else if (hello->step == HELLO_ANSWER) {
 		if (peer->state == PEER_CALLING) {
-			become_open(peer->session, hello);
+			become_open(peer->session, packet);
 			handshake_greet(peer->session);
 		}
 	} else if (peer->state == PEER_OPEN && hello->token == peer->remote_token) {

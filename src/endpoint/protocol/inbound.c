@@ -25,7 +25,7 @@ void inbound_acknowledge(struct session *session, uint8_t flags)
 	struct packet packet = {
 		.kind = PACKET_ACK,
 		.flags = (flags ?: session->answer_due * FLAG_ANSWER) |
-			 session->was_full * FLAG_FULL,
+			 session->refused * FLAG_REFUSED,
 		.token = peer_paired(session->peer, session->peer->remote_token),
 		.acknowledgement = { .probe_us = session->answer_us,
 				     .probe_order = session->answer_order },
@@ -50,7 +50,7 @@ void inbound_acknowledge(struct session *session, uint8_t flags)
 		session_schedule(session);
 		return;
 	}
-	session->in[REQUESTS].ack_owed = session->in[REPLIES].ack_owed = session->was_full = false;
+	session->in[REQUESTS].ack_owed = session->in[REPLIES].ack_owed = session->refused = false;
 	if (!flags)
 		session->ack_now = session->answer_due = false;
 }
@@ -182,12 +182,13 @@ static __attribute__((noinline)) void take_out_of_turn(struct session *session,
 	if (packet->sequence - in->expected < WINDOW_MAX &&
 	    !keep(session->protocol, in, packet->sequence, bytes, length) &&
 	    packet->sequence == in->expected)
-		session->was_full = true;
+		session->refused = true;
 	acknowledge_soon(session);
 }
 
 static void take_ack(struct session *session, const struct packet *packet)
 {
+	outbound_note_full(session, packet, packet->acknowledgement.streams[REQUESTS].expected);
 	outbound_take_ack(session, packet);
 	if (!(packet->flags & FLAG_PROBE))
 		return;
@@ -228,6 +229,7 @@ void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t le
 		take_ack(session, &packet);
 		return;
 	}
+	outbound_note_full(session, &packet, packet.ack);
 	if (packet.ack != session->out[REQUESTS].acknowledged)
 		outbound_advance(session, REQUESTS, packet.ack);
 	in = &session->in[stream_of(packet.kind)];

@@ -1,10 +1,18 @@
 /* Turns the user's sends, writes, reads and atomics into requests. */
+#include "common/error.h"
 #include "endpoint/protocol/arithmetic.h"
 #include "endpoint/protocol/operation.h"
-#include "engine/error.h"
 
-#define OWN_OPERATIONS_MAX 65536U /* to one peer */
 #define ENVELOPE_BYTES_MAX 16U
+
+static __attribute__((cold)) int tell_of_loss(struct peer *peer, uint32_t number)
+{
+	errno = peer->lost;
+	peer->lost = 0;
+	error_set("an earlier operation to peer %u has failed: %s", number,
+		  adv_result_explain(-errno));
+	return negative_errno();
+}
 
 static inline int admit(struct protocol *protocol, const struct adv_operation *given,
 			struct session **session)
@@ -14,6 +22,8 @@ static inline int admit(struct protocol *protocol, const struct adv_operation *g
 
 	if (unlikely(!peer))
 		return peer_explain_unknown(given->peer);
+	if (unlikely(peer->lost))
+		return tell_of_loss(peer, given->peer);
 	if (unlikely(error = session_of(protocol, peer, session)))
 		return error;
 	if (likely((*session)->out[REQUESTS].waiting_count < WAITING_MAX &&
@@ -21,6 +31,18 @@ static inline int admit(struct protocol *protocol, const struct adv_operation *g
 		return 0;
 	error_set_literal("too much is outstanding to that peer; read the queues, and try again");
 	return -EAGAIN;
+}
+
+/* Only a long write can be overtaken: its bytes follow a grant, and not its request. */
+static inline uint32_t marks_for(const struct protocol *protocol, enum adv_result_kind kind,
+				 uint64_t length, uint32_t flags)
+{
+	if (length <= protocol->config.eager_bytes || flags & ADV_OP_INJECT ||
+	    kind == ADV_RESULT_READ)
+		return 0;
+	return kind == ADV_RESULT_WRITE && protocol->config.flags & ADV_ENDPOINT_ORDERED
+		       ? MARK_HELD | MARK_LONG_WRITE
+		       : MARK_HELD;
 }
 
 static int start(struct protocol *protocol, enum adv_result_kind kind,
@@ -32,7 +54,10 @@ static int start(struct protocol *protocol, enum adv_result_kind kind,
 
 	if (error)
 		return error;
-	operation = operation_begin(protocol, kind, given->flags & ~ADV_OP_DATA, session->peer);
+	operation = operation_begin(protocol, kind,
+				    (given->flags & ~ADV_OP_DATA) |
+					    marks_for(protocol, kind, length, given->flags),
+				    session->peer);
 	if (!operation)
 		return operation_explain_shortage();
 	operation->context = given->context;
@@ -60,6 +85,21 @@ static void describe(struct packet *packet, enum packet_kind kind,
 		packet->spans[packet->span_count] = given->spans[packet->span_count];
 }
 
+/* It is among the session's operations already, and must not wait for itself. */
+static void set_gate(struct flight *flight, const struct operation *operation)
+{
+	const struct session *session = operation->session;
+	uint32_t writes = session->long_writes - !!(operation->flags & MARK_LONG_WRITE);
+
+	if (unlikely(operation->flags & ADV_OP_FENCE)) {
+		flight->gate = AFTER_ALL;
+		flight->opens_at = session->ended[AFTER_ALL] + session->own_operations - 1;
+	} else if (unlikely(writes)) {
+		flight->gate = AFTER_WRITES;
+		flight->opens_at = session->ended[AFTER_WRITES] + writes;
+	}
+}
+
 /* With `eager`, the operation's bytes follow the packet. On failure the operation is gone. */
 static int launch(struct operation *operation, const struct packet *packet, bool eager)
 {
@@ -71,9 +111,13 @@ static int launch(struct operation *operation, const struct packet *packet, bool
 	if (!copies || operation_reserve_copy(protocol, operation))
 		flight = flight_make(protocol, packet);
 	if (!flight) {
+		/* No gate waits for it, so its end must open none. */
+		session->ended[AFTER_ALL]--;
+		session->ended[AFTER_WRITES] -= !!(operation->flags & MARK_LONG_WRITE);
 		operation_abandon(protocol, operation);
 		return fail_no_memory();
 	}
+	set_gate(flight, operation);
 	if (copies && operation->flags & ADV_OP_INJECT)
 		operation_detach(operation);
 	if (!(operation->flags & (MARK_ON_SENT | MARK_ON_ACKED)))
@@ -105,14 +149,6 @@ static int send_bytes(struct operation *operation, struct packet *packet)
 	return error;
 }
 
-static inline uint32_t held_mark(const struct protocol *protocol, const struct operation *operation)
-{
-	return operation->length > protocol->config.eager_bytes &&
-			       !(operation->flags & ADV_OP_INJECT)
-		       ? MARK_HELD
-		       : 0;
-}
-
 static __attribute__((noinline)) int send_any(struct protocol *protocol,
 					      const struct adv_operation *given, uint64_t length)
 {
@@ -123,7 +159,6 @@ static __attribute__((noinline)) int send_any(struct protocol *protocol,
 	if (error)
 		return error;
 	describe(&packet, PACKET_MESSAGE, operation, given);
-	operation->flags |= held_mark(protocol, operation);
 	if (operation->flags & (MARK_HELD | ADV_OP_DELIVERED)) {
 		packet.flags |= FLAG_AWAITED;
 	} else if (operation->flags & ADV_OP_TRANSMITTED) {
@@ -178,8 +213,8 @@ int protocol_send(struct protocol *protocol, const struct adv_operation *given, 
 
 	if (unlikely(!session || !outbound_is_clear(session, &session->out[REQUESTS]) ||
 		     length > peer->mtu_bytes - HEADER_BYTES - ENVELOPE_BYTES_MAX ||
-		     given->flags & (ADV_OP_TRANSMITTED | ADV_OP_DELIVERED) ||
-		     !results_promise(queue)))
+		     given->flags & (ADV_OP_TRANSMITTED | ADV_OP_DELIVERED | ADV_OP_FENCE) ||
+		     (peer->full | peer->lost | session->long_writes) || !results_promise(queue)))
 		return send_any(protocol, given, length);
 	if (unlikely(!send_short(session, given, (uint32_t)length))) {
 		results_release(queue);
@@ -206,7 +241,6 @@ int protocol_write(struct protocol *protocol, const struct adv_operation *given,
 	if (error)
 		return error;
 	describe(&packet, PACKET_WRITE, operation, given);
-	operation->flags |= held_mark(protocol, operation);
 	return send_bytes(operation, &packet);
 }
 

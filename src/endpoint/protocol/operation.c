@@ -1,15 +1,30 @@
 /* What all operations share: belonging to a session, being filled, and ending. */
 #include "endpoint/protocol/operation.h"
 
-#include "engine/error.h"
+#include "common/error.h"
 
-/* Receives are bounded by the user, and unexpected messages by their bytes. */
 static void count(const struct operation *operation, int change)
 {
+	struct session *session = operation->session;
+
 	if (!(operation->flags & MARK_PEERS))
-		operation->session->own_operations += (uint32_t)change;
+		session->own_operations += (uint32_t)change;
 	else if (operation->kind != ADV_RESULT_RECEIVE)
-		operation->session->peers_operations += (uint32_t)change;
+		session->peers_operations += (uint32_t)change;
+	else
+		session->peers_messages += (uint32_t)change;
+	if (operation->flags & MARK_LONG_WRITE)
+		session->long_writes += (uint32_t)change;
+}
+
+static void open_gates(struct session *session, const struct operation *ended)
+{
+	const struct flight *next = session->out[REQUESTS].waiting.first;
+
+	session->ended[AFTER_ALL]++;
+	session->ended[AFTER_WRITES] += !!(ended->flags & MARK_LONG_WRITE);
+	if (unlikely(next && next->gate))
+		session_schedule(session);
 }
 
 void operation_tie(struct operation *operation, struct session *session)
@@ -32,6 +47,8 @@ void operation_untie(struct operation *operation)
 	operation->flags &= ~MARK_AWAITED;
 	list_remove(&operation->session_node);
 	count(operation, -1);
+	if (!(operation->flags & MARK_PEERS))
+		open_gates(session, operation);
 	operation->session = NULL;
 }
 
@@ -54,6 +71,17 @@ struct operation *operation_find(struct session *session, const struct packet *r
 					       scope_of(session, reply->flags & FLAG_TO_TARGET));
 
 	return entry ? container_of(entry, struct operation, entry) : NULL;
+}
+
+void operation_keep_for_match(struct operation *operation)
+{
+	operation->flags &= ~(MARK_ON_SENT | MARK_ON_ACKED);
+	if (!(operation->flags & MARK_AWAITED))
+		operation_await(operation);
+	if (!operation->copy || operation->flags & ADV_OP_INJECT)
+		return;
+	stock_return(&operation->session->protocol->stock, operation->copy, operation->room);
+	operation->copy = NULL;
 }
 
 bool operation_reserve_copy(struct protocol *protocol, struct operation *operation)
@@ -96,6 +124,20 @@ void operation_abandon(struct protocol *protocol, struct operation *operation)
 		operation_free(protocol, operation);
 }
 
+/* For a failure that the program could not tell from any other. False if it needs a result. */
+static bool defer_failure(struct protocol *protocol, struct operation *operation, int error)
+{
+	struct adv_counts *counts = protocol->config.counters[operation->kind];
+
+	if (!(protocol->config.flags & ADV_ENDPOINT_DEFER_LOSSES) || operation->context ||
+	    !(operation->flags & ADV_OP_QUIET) || operation->kind == ADV_RESULT_RECEIVE)
+		return false;
+	if (counts)
+		counts->failures++;
+	operation->match.peer->lost = (uint8_t)-error;
+	return true;
+}
+
 void operation_finish(struct protocol *protocol, struct operation *operation, int error)
 {
 	uint64_t length = min_u64(operation->length, operation->room);
@@ -104,7 +146,8 @@ void operation_finish(struct protocol *protocol, struct operation *operation, in
 	struct adv_result *result;
 
 	/* Only its initiator hears of a peer's write or read that failed. */
-	if (unlikely(error) && operation->kind >= ADV_RESULT_REMOTE_WRITE) {
+	if (unlikely(error) && (operation->kind >= ADV_RESULT_REMOTE_WRITE ||
+				defer_failure(protocol, operation, error))) {
 		operation_abandon(protocol, operation);
 		return;
 	}

@@ -16,6 +16,7 @@ enum operation_marks {
 	MARK_CLAIMED = 1 << 24,
 	MARK_PEERS = 1 << 25, /* the peer began it, and chose its id */
 	MARK_PART = 1 << 26, /* of a multi-receive */
+	MARK_LONG_WRITE = 1 << 27, /* later requests wait for it */
 };
 
 #define RESULT_FLAGS (ADV_OP_TAGGED | ADV_OP_DATA | ADV_OP_MULTI | ADV_OP_ATOMIC)
@@ -148,6 +149,9 @@ void operation_untie(struct operation *operation);
 /* Lets replies find it, by the id in `entry.key`. */
 void operation_await(struct operation *operation);
 struct operation *operation_find(struct session *session, const struct packet *reply);
+
+/* Makes a send that would have been reported sooner wait for its receive. */
+void operation_keep_for_match(struct operation *operation);
 
 /* Allocates `copy`. False if memory is out. */
 bool operation_reserve_copy(struct protocol *protocol, struct operation *operation);

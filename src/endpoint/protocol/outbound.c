@@ -113,8 +113,49 @@ static bool send_piece(struct session *session, struct outbound *out, struct fli
 	return true;
 }
 
+/*
+ * For a peer that is full, the next message stays here until a receive has matched it, and only its
+ * envelope goes. A tiny one goes whole, but is likewise outstanding until then.
+ */
+static __attribute__((noinline)) bool hold_back(struct session *session, struct outbound *out)
+{
+	struct flight *old = out->waiting.first, *new;
+	struct operation *message = old->source;
+	struct packet packet = { .kind = PACKET_MESSAGE, .flags = old->flags };
+	bool held = message->length > TINY_BYTES;
+
+	if (!held && old->flags & FLAG_AWAITED)
+		return true;
+	packet_take_envelope(old->body, &packet);
+	packet.flags =
+		(old->flags & (FLAG_TAGGED | FLAG_DATA)) | FLAG_AWAITED | (held ? FLAG_HELD : 0);
+	packet.id = message->entry.key;
+	packet.length = message->length;
+	new = flight_make(session->protocol, &packet);
+	if (!new)
+		return false;
+	if (held) {
+		message->flags |= MARK_HELD;
+		message->holds--;
+	} else {
+		new->source = message;
+		new->payload_bytes = message->length;
+	}
+	operation_keep_for_match(message);
+	new->next = old->next;
+	out->waiting.first = new;
+	if (!new->next)
+		out->waiting.end = &new->next;
+	flight_return(session->protocol, old);
+	return true;
+}
+
 static bool send_next(struct session *session, struct outbound *out, bool more)
 {
+	if (unlikely(session->peer->full) && out->waiting.first->kind == PACKET_MESSAGE &&
+	    out->waiting.first->source && !hold_back(session, out))
+		return false;
+
 	struct flight *flight = out->waiting.first;
 	uint32_t room = session->peer->mtu_bytes - HEADER_BYTES - flight->body_bytes;
 	uint8_t flags = flight->flags | outbound_ask(out);
@@ -130,6 +171,12 @@ static bool send_next(struct session *session, struct outbound *out, bool more)
 	return true;
 }
 
+static inline bool may_go(const struct session *session, const struct flight *flight)
+{
+	return flight && (likely(!flight->gate) ||
+			  (int32_t)(session->ended[flight->gate] - flight->opens_at) >= 0);
+}
+
 void outbound_pump(struct session *session, enum stream_id stream, bool more)
 {
 	struct outbound *out = &session->out[stream];
@@ -141,7 +188,8 @@ void outbound_pump(struct session *session, enum stream_id stream, bool more)
 		return;
 	}
 	flowing = likely(!out->lost) || resend_lost(session, out);
-	while (flowing && out->waiting.first && out->next - out->acknowledged < out->window)
+	while (flowing && may_go(session, out->waiting.first) &&
+	       out->next - out->acknowledged < out->window)
 		flowing = send_next(session, out, more);
 	if (!flowing)
 		session_schedule(session);
@@ -264,8 +312,12 @@ static void measure(struct session *session, uint32_t probe_us)
 	uint64_t sample_ns = (uint64_t)(now_us - probe_us) * NS_PER_US;
 	uint64_t old_ns = session->round_trip_ns;
 
-	session->round_trip_ns =
-		sample_ns < old_ns ? (old_ns + sample_ns) / 2 : (7 * old_ns + sample_ns) / 8;
+	if (!old_ns)
+		session->round_trip_ns = sample_ns;
+	else if (sample_ns < old_ns)
+		session->round_trip_ns = (old_ns + sample_ns) / 2;
+	else
+		session->round_trip_ns = (7 * old_ns + sample_ns) / 8;
 }
 
 void outbound_take_ack(struct session *session, const struct packet *packet)
@@ -281,7 +333,7 @@ void outbound_take_ack(struct session *session, const struct packet *packet)
 		uint64_t early = 0;
 
 		outbound_advance(session, stream, told->expected);
-		if (packet->flags & FLAG_FULL)
+		if (packet->flags & FLAG_REFUSED)
 			out->stuck_ns = 0;
 		if (told->expected != out->acknowledged)
 			continue;

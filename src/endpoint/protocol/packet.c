@@ -20,7 +20,7 @@ enum field {
 static const struct {
 	uint8_t fields, flags;
 } layouts[PACKET_KINDS] = {
-	[PACKET_ACK] = { 0, FLAG_PROBE | FLAG_ANSWER | FLAG_FULL },
+	[PACKET_ACK] = { 0, FLAG_PROBE | FLAG_ANSWER | FLAG_REFUSED },
 	[PACKET_MESSAGE] = { HAS_ENVELOPE | HAS_PAYLOAD, FLAG_ACK_NOW | FLAG_TAGGED | FLAG_DATA |
 								 FLAG_LONG | FLAG_HELD |
 								 FLAG_AWAITED },
@@ -105,6 +105,16 @@ uint32_t packet_put_body(uint8_t *start, const struct packet *packet)
 	if (fields & HAS_ADDRESS)
 		to = mempcpy(to, &packet->address, sizeof(packet->address));
 	return (uint32_t)(to - start);
+}
+
+void packet_take_envelope(const uint8_t *body, struct packet *packet)
+{
+	const uint8_t *start = body + (fields_of(packet) & HAS_ID ? 8 : 0);
+
+	packet->tag = packet->flags & FLAG_TAGGED ? packet_word(start) : 0;
+	packet->data = packet->flags & FLAG_DATA
+			       ? packet_word(start + packet_envelope_bytes(packet->flags) - 8)
+			       : 0;
 }
 
 /* Reading past the end gives zeros, and is found out afterwards. */

@@ -9,12 +9,13 @@
 
 #include "base/util.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define HEADER_BYTES 16U
 #define BODY_BYTES_MAX 224U
 #define PACKET_BYTES_MIN 1024U /* every path must carry this much */
 #define PACKET_BYTES_MAX 4096U
 #define EAGER_BYTES_MAX (256U * 1024) /* the most that may follow a request unasked */
+#define TINY_BYTES 64U /* so little may follow a message to a receiver that is full */
 #define WINDOW_MAX 256U
 #define TOKEN_PART_MASK 0xffffffU
 
@@ -39,6 +40,9 @@ enum packet_kind {
 	PACKET_KINDS
 };
 
+/* Beside any kind: its sender has its fill of unexpected messages, so keep yours until asked. */
+#define KIND_FULL 0x80U
+
 enum packet_flags {
 	FLAG_TAGGED = 1 << 0,
 	FLAG_DATA = 1 << 1,
@@ -51,7 +55,8 @@ enum packet_flags {
 	/* Of PACKET_ACK. */
 	FLAG_PROBE = 1 << 0,
 	FLAG_ANSWER = 1 << 1,
-	FLAG_FULL = 1 << 2, /* the expected packet has come since the last one, and found no room */
+	FLAG_REFUSED =
+		1 << 2, /* the expected packet has come since the last one, and found no room */
 };
 
 _Static_assert((int)FLAG_TAGGED == (int)ADV_OP_TAGGED && (int)FLAG_DATA == (int)ADV_OP_DATA,
@@ -106,6 +111,7 @@ struct acknowledgement {
 /* Only the fields that its kind has are set. */
 struct packet {
 	uint8_t kind, flags;
+	uint8_t full; /* KIND_FULL or 0 */
 	uint8_t code; /* enum status, enum lane_step or enum adv_atomic_op */
 	uint8_t type; /* enum adv_atomic_type */
 	uint32_t sequence;
@@ -172,6 +178,9 @@ static inline uint64_t packet_word(const uint8_t *at)
 	return le64toh(word);
 }
 
+/* Reads back the tag and the data of a message's body, which was written with `packet->flags`. */
+void packet_take_envelope(const uint8_t *body, struct packet *packet);
+
 /* For packet_parse(), which has read the header. */
 bool packet_parse_body(const uint8_t *bytes, uint32_t length, struct packet *packet);
 
@@ -185,7 +194,8 @@ static inline bool packet_parse(const uint8_t *bytes, uint32_t length, struct pa
 		return false;
 	first = packet_word(bytes);
 	second = packet_word(bytes + 8);
-	packet->kind = (uint8_t)first;
+	packet->kind = (uint8_t)(first & ~KIND_FULL);
+	packet->full = first & KIND_FULL;
 	packet->flags = (uint8_t)(first >> 8);
 	packet->token = first >> 16;
 	packet->sequence = (uint32_t)second;

@@ -1,6 +1,6 @@
 /* Finds peers by slot, by the user's number and by address. */
+#include "common/error.h"
 #include "endpoint/protocol/session.h"
-#include "engine/error.h"
 
 static bool make_room(struct peer_array *array, uint32_t index)
 {
@@ -146,6 +146,7 @@ int protocol_set_peer(struct protocol *protocol, uint32_t number, const struct a
 	peer->number = number;
 	peer->numbers++;
 	peer->dismissed = false;
+	peer->lost = 0;
 	return 0;
 }
 

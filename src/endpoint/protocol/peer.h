@@ -1,8 +1,8 @@
 /* What is kept of a peer even while nothing is going on, and the tables that find it. */
 #pragma once
+#include "common/error.h"
 #include "endpoint/protocol/packet.h"
 #include "endpoint/protocol/protocol.h"
-#include "engine/error.h"
 
 enum peer_state { PEER_CLOSED, PEER_CALLING, PEER_OPEN };
 
@@ -14,6 +14,8 @@ struct peer {
 	uint32_t holds; /* numbers, operations and the session */
 	uint8_t state;
 	bool dismissed; /* the user has taken its last number: forget it once it is idle */
+	uint8_t full; /* KIND_FULL, as it last said */
+	uint8_t lost; /* an errno that the next operation returns */
 	uint16_t mtu_bytes;
 	uint32_t next_nonce; /* of the token that we offer it for a new start */
 	/* While it is idle. */

@@ -24,9 +24,17 @@ uint64_t port_now_ns(struct port *port);
 /* Fails if the address is unsound, or one that this port could never reach. */
 int port_identify(struct port *port, const struct adv_address *address, struct identity *identity);
 
+/* Never waits. Packets to a host that cannot be found are lost. */
 int port_route_open(struct port *port, const struct adv_address *address,
 		    struct port_route **route);
 void port_route_close(struct port_route *route);
+
+/*
+ * Whether a peer that has fallen silent is known to be stopped. Finding out takes several calls,
+ * and holds resources until port_route_heard().
+ */
+bool port_route_is_stopped(struct port_route *route, const struct adv_address *address);
+void port_route_heard(struct port_route *route);
 
 /* Where to build a packet, which port_send() must follow; NULL while the port is full. */
 uint8_t *port_reserve(struct port *port, uint32_t bytes);

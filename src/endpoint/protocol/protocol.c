@@ -1,6 +1,6 @@
 /* Opens and closes the protocol, and does what packets and operations have left for the flush. */
+#include "common/error.h"
 #include "endpoint/protocol/operation.h"
-#include "engine/error.h"
 
 static void free_tables(struct protocol *protocol)
 {
@@ -108,6 +108,21 @@ void protocol_flush(struct protocol *protocol)
 	port_flush(protocol->config.port);
 }
 
+/* The program has heard the last of a quiet, injected message, though it may still be held here. */
+static bool holds_injected(const struct session *session)
+{
+	const uint32_t unheard = ADV_OP_INJECT | ADV_OP_QUIET;
+
+	list_for_each(node, &session->operations) {
+		const struct operation *operation =
+			container_of(node, struct operation, session_node);
+
+		if (operation->kind == ADV_RESULT_SEND && (operation->flags & unheard) == unheard)
+			return true;
+	}
+	return false;
+}
+
 bool protocol_settle(struct protocol *protocol)
 {
 	bool settled = true;
@@ -117,7 +132,8 @@ bool protocol_settle(struct protocol *protocol)
 
 		if (session->in[REQUESTS].ack_owed || session->in[REPLIES].ack_owed)
 			inbound_acknowledge(session, 0);
-		settled &= !outbound_owes(session, REQUESTS) && !outbound_owes(session, REPLIES);
+		settled &= !outbound_owes(session, REQUESTS) && !outbound_owes(session, REPLIES) &&
+			   !holds_injected(session);
 	}
 	return settled;
 }

@@ -35,6 +35,7 @@ struct protocol_config {
 	uint32_t receive_depth; /* packets that the port can hold for us */
 	uint32_t lanes;
 	uint32_t eager_bytes; /* longer payloads wait for a grant, and take a lane */
+	uint32_t flags; /* enum adv_endpoint_flags */
 };
 
 /* A growing array of pointers, NULL where nothing was put. */
@@ -49,6 +50,8 @@ struct protocol {
 	int error; /* the port has failed for good */
 	bool stirred; /* there was traffic since the last sweep */
 	bool retry_blocked; /* there may be room for what was refused */
+	uint8_t full; /* KIND_FULL while unexpected messages are past their bound */
+	uint32_t fillings; /* how often they have passed it */
 	struct adv_endpoint_info counts;
 
 	struct peer_array by_slot, by_number, by_identity;

@@ -1,8 +1,10 @@
 /* Receives, and the messages that wait for one. */
+#include "common/error.h"
 #include "endpoint/protocol/operation.h"
-#include "engine/error.h"
 
 #define DEFAULT_MIN_BYTES 64
+/* Many times what a peer can send before it hears that we are full. */
+#define OVERDRAFT_BYTES_MAX (16 * MIB)
 /* What passes from a message to the receive that takes it. */
 #define MESSAGE_MARKS (ADV_OP_DATA | MARK_PEERS | MARK_HELD | MARK_OWES_RESULT)
 
@@ -16,9 +18,19 @@ static inline uint64_t cost_of_message(uint64_t room)
 	return stock_bytes(sizeof(struct operation)) + (room ? stock_bytes(room) : 0);
 }
 
+static inline void set_unexpected_bytes(struct protocol *protocol, uint64_t bytes)
+{
+	bool full = bytes >= protocol->config.unexpected_bytes;
+
+	protocol->counts.unexpected_bytes = bytes;
+	protocol->fillings += full && !protocol->full;
+	protocol->full = full ? KIND_FULL : 0;
+}
+
 static void free_message(struct protocol *protocol, struct operation *message)
 {
-	protocol->counts.unexpected_bytes -= cost_of_message(message->room);
+	set_unexpected_bytes(protocol,
+			     protocol->counts.unexpected_bytes - cost_of_message(message->room));
 	operation_untie(message);
 	operation_free(protocol, message);
 }
@@ -129,6 +141,25 @@ static void fetch(struct session *session, struct operation *receive)
 	operation_filled(session, receive);
 }
 
+/* A refusal blocks all that is behind the message, so only a peer that breaks the rules gets one.
+ */
+static bool admit(struct session *session, const struct packet *packet, uint64_t room)
+{
+	const struct protocol *protocol = session->protocol;
+
+	if (likely(!protocol->full))
+		return true;
+	if (packet->flags & FLAG_AWAITED && room <= TINY_BYTES)
+		return session->peers_messages < OWN_OPERATIONS_MAX;
+	if (session->filling_number != protocol->fillings)
+		session->overdraft_bytes = 0;
+	session->filling_number = protocol->fillings;
+	if (session->overdraft_bytes >= OVERDRAFT_BYTES_MAX)
+		return false;
+	session->overdraft_bytes += (uint32_t)cost_of_message(room);
+	return true;
+}
+
 static __attribute__((noinline)) enum verdict keep_unexpected(struct session *session,
 							      const struct packet *packet)
 {
@@ -136,8 +167,7 @@ static __attribute__((noinline)) enum verdict keep_unexpected(struct session *se
 	uint64_t room = packet->flags & FLAG_HELD ? 0 : packet->length;
 	struct operation *message;
 
-	if (protocol->counts.unexpected_bytes + cost_of_message(room) >
-	    protocol->config.unexpected_bytes)
+	if (!admit(session, packet, room))
 		return NO_ROOM;
 	message = operation_take(protocol, ADV_RESULT_RECEIVE,
 				 MARK_UNEXPECTED | (packet->flags & FLAG_TAGGED), session->peer);
@@ -148,7 +178,7 @@ static __attribute__((noinline)) enum verdict keep_unexpected(struct session *se
 		operation_free(protocol, message);
 		return NO_ROOM;
 	}
-	protocol->counts.unexpected_bytes += cost_of_message(room);
+	set_unexpected_bytes(protocol, protocol->counts.unexpected_bytes + cost_of_message(room));
 	operation_set_memory(message, &(struct iovec){ message->copy, room }, 1, room);
 	describe(message, packet);
 	match_add_message(matcher_for(protocol, packet->flags), &message->match);

@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 
-#define RESULTS_MAX (1U << 20)
+#define RESULTS_MAX (1U << 24)
 
 struct results {
 	struct adv_result *ring;

@@ -1,6 +1,6 @@
 /* Opens, empties and closes sessions. */
+#include "common/error.h"
 #include "endpoint/protocol/operation.h"
-#include "engine/error.h"
 
 void session_rewind(struct session *session)
 {
@@ -23,7 +23,7 @@ void session_rewind(struct session *session)
 			(struct inbound){ .expected = session->peer->expected[stream] };
 	}
 	session->confirmed = session->peer->state == PEER_OPEN;
-	session->ack_now = session->answer_due = session->was_full = session->expecting = false;
+	session->ack_now = session->answer_due = session->refused = session->expecting = false;
 	session->silent_ns = session->idle_ns = 0;
 	session->greeting = (struct retry){ 0 };
 	session->doom = 0;
@@ -63,7 +63,9 @@ static void report_loss(struct session *session, int error)
 {
 	struct results *queue = session->protocol->config.queues[ADV_RESULT_SEND];
 
-	if (queue && results_promise(queue))
+	if (session->protocol->config.flags & ADV_ENDPOINT_DEFER_LOSSES)
+		session->peer->lost = (uint8_t)-error;
+	else if (queue && results_promise(queue))
 		*results_add(queue) = (struct adv_result){
 			.peer = session->peer->number,
 			.kind = ADV_RESULT_SEND,
@@ -123,7 +125,7 @@ bool send_loose(struct protocol *protocol, struct port_route *route, const struc
 
 	if (!to)
 		return false;
-	packet_put_header(to, packet->kind, packet->flags, packet->token, 0, 0);
+	packet_put_header(to, packet->kind | protocol->full, packet->flags, packet->token, 0, 0);
 	memcpy(to + HEADER_BYTES, body, bytes);
 	if (!port_send(port, route, HEADER_BYTES + bytes, false))
 		return false;

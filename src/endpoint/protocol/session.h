@@ -6,16 +6,24 @@
 #define WINDOW_MIN 8U
 #define WAITING_MAX 1024U /* requests, or replies, that may wait for one peer's window */
 
+#define OWN_OPERATIONS_MAX (1U << 22) /* to one peer */
+
 struct operation;
+
+/* What a request may have to wait for: our earlier operations to that peer, or the long writes. */
+enum gate { NO_GATE, AFTER_ALL, AFTER_WRITES, GATES };
 
 /* A packet that the peer has not acknowledged; or, while it waits, all the rest of a payload. */
 struct flight {
 	struct flight *next;
 	struct operation *source; /* whose memory has the payload; NULL if `body` has it all */
 	uint64_t offset, payload_bytes;
-	uint32_t order; /* among all transmissions to the peer; that of its latest */
+	union {
+		uint32_t opens_at; /* while it waits: the session's `ended` for its gate */
+		uint32_t order; /* among all transmissions to the peer; that of its latest */
+	};
 	uint16_t body_bytes, room_bytes;
-	uint8_t kind, flags;
+	uint8_t kind, flags, gate;
 	bool arrived, lost, resent;
 	uint8_t body[];
 };
@@ -61,13 +69,18 @@ struct session {
 	bool expecting; /* the last sweep found it waiting for the peer */
 	bool confirmed; /* the peer is known to be open too */
 	bool ack_now, answer_due;
-	bool was_full; /* the next acknowledgement has FLAG_FULL */
+	bool refused; /* the next acknowledgement has FLAG_REFUSED */
+	bool doubted; /* the port has been asked whether it is stopped */
 	int doom; /* the error with which the next flush ends it */
 	struct outbound out[STREAMS];
 	struct inbound in[STREAMS];
 
 	struct list operations;
-	uint32_t own_operations, peers_operations;
+	uint32_t own_operations, peers_operations, peers_messages;
+	uint32_t long_writes; /* those of ours that later requests must not overtake */
+	uint32_t ended[GATES]; /* how many of those that each gate waits for */
+	uint32_t filling_number; /* the protocol's `fillings`, of which the next field is */
+	uint32_t overdraft_bytes; /* of messages that it sent before it knew that we are full */
 	struct operation *filling; /* takes PACKET_MORE */
 	uint32_t answer_us, answer_order;
 
@@ -179,7 +192,8 @@ static inline uint8_t *outbound_put_header(const struct session *session, uint8_
 {
 	const struct peer *peer = session->peer;
 
-	packet_put_header(to, kind, flags, peer_paired(peer, peer->remote_token), sequence,
+	packet_put_header(to, kind | session->protocol->full, flags,
+			  peer_paired(peer, peer->remote_token), sequence,
 			  session->in[REQUESTS].expected);
 	return to + HEADER_BYTES;
 }
@@ -207,6 +221,15 @@ void outbound_reply(struct session *session, const struct packet *packet, struct
 
 /* Sends what was lost and what waits, as far as the window and the port allow. */
 void outbound_pump(struct session *session, enum stream_id stream, bool more);
+
+/* Whatever opens the window brings this news too, so at most a window is sent in ignorance. */
+static inline void outbound_note_full(struct session *session, const struct packet *packet,
+				      uint32_t expected)
+{
+	if (unlikely(packet->full != session->peer->full) &&
+	    (int32_t)(expected - session->out[REQUESTS].acknowledged) >= 0)
+		session->peer->full = packet->full;
+}
 
 /* Everything before `expected` has arrived. */
 void outbound_advance(struct session *session, enum stream_id stream, uint32_t expected);

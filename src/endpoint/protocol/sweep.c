@@ -88,6 +88,19 @@ static bool is_stuck(struct session *session, uint64_t elapsed_ns)
 	return stuck;
 }
 
+/* From half the time-out on, the clock stands still for as long as the peer does. */
+static bool is_stopped(struct session *session)
+{
+	const struct protocol_config *config = &session->protocol->config;
+	bool doubted = config->flags & ADV_ENDPOINT_AWAIT_STOPPED && !session->heard &&
+		       session->silent_ns >= config->peer_timeout_ns / 2;
+
+	if (session->doubted && !doubted)
+		port_route_heard(session->route);
+	session->doubted = doubted;
+	return doubted && port_route_is_stopped(session->route, &session->peer->address);
+}
+
 static void sweep(struct session *session, uint64_t now_ns, uint64_t elapsed_ns, uint64_t pulse_ns)
 {
 	struct protocol *protocol = session->protocol;
@@ -95,6 +108,8 @@ static void sweep(struct session *session, uint64_t now_ns, uint64_t elapsed_ns,
 	bool waits = !list_empty(&session->operations) || session->in[REQUESTS].early ||
 		     session->in[REPLIES].early;
 
+	if (is_stopped(session))
+		elapsed_ns = 0;
 	session->heard = false;
 	session->silent_ns = heard || !session->expecting ? 0 : session->silent_ns + elapsed_ns;
 	if (session->silent_ns >= protocol->config.peer_timeout_ns ||

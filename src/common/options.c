@@ -1,5 +1,5 @@
 /* Copies and checks option structs. */
-#include "engine/options.h"
+#include "common/options.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -40,5 +40,17 @@ int option_check_flags(uint64_t flags, const char *name, uint64_t known)
 {
 	if (flags & ~known)
 		return fail(-EINVAL, "%s has unknown bits %#" PRIx64, name, flags & ~known);
+	return 0;
+}
+
+int info_copy(void *theirs, const void *ours, size_t size)
+{
+	size_t room = *(size_t *)theirs;
+
+	if (room < sizeof(room))
+		return fail(-EINVAL, "set the size of the struct; ADV_OPTIONS() does");
+	memset(theirs, 0, room);
+	memcpy(theirs, ours, min_u64(room, size));
+	*(size_t *)theirs = room;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* The message that each thread's last failure left. */
-#include "engine/error.h"
+#include "common/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>
