@@ -42,7 +42,7 @@ static ssize_t operate(struct fid_ep *fid, enum family family, const struct fi_m
 		       struct elements compare, struct elements fetch, uint64_t flags)
 {
 	struct iovec operands[ADV_IOV_MAX], compared[ADV_IOV_MAX], fetched[ADV_IOV_MAX];
-	int element = element_bytes(family, msg->datatype, msg->op);
+	int element = element_bytes(family, msg->datatype, msg->op), error = refusal(fid, flags);
 	struct adv_span spans[ADV_IOV_MAX];
 	struct adv_operation operation = {
 		.iov = operands,
@@ -60,8 +60,8 @@ static ssize_t operate(struct fid_ep *fid, enum family family, const struct fi_m
 		.fetch = fetched,
 	};
 
-	if (element < 0)
-		return element;
+	if (element < 0 || error)
+		return error ?: element;
 	if (msg->op != FI_ATOMIC_READ)
 		operation.iov_count = to_bytes(
 			operands, (struct elements){ msg->msg_iov, msg->iov_count }, element);
@@ -71,9 +71,10 @@ static ssize_t operate(struct fid_ep *fid, enum family family, const struct fi_m
 		spans[i] = (struct adv_span){ msg->rma_iov[i].addr,
 					      bytes_of(msg->rma_iov[i].count, element),
 					      msg->rma_iov[i].key };
-	return refusal(fid, flags)
-		       ?: outcome(adv_endpoint_atomic(endpoint_of(fid)->endpoint, &operation,
-						      &atomic));
+	do
+		error = adv_endpoint_atomic(endpoint_of(fid)->endpoint, &operation, &atomic);
+	while (found_peer(fid, &operation, &error));
+	return outcome(error);
 }
 
 /* All that the calls without a message struct have in common. */

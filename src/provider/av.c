@@ -1,7 +1,12 @@
 /* Address vectors. */
+#include <netdb.h>
 #include <stdio.h>
 
 #include "provider/provider.h"
+
+/* A name is tried once when it is inserted, and otherwise when it is first used. */
+#define GLANCE_NS (15 * ADV_MILLISECOND)
+#define LOOK_UP_NS (30 * ADV_SECOND)
 
 static struct av *av_of(struct fid_av *fid)
 {
@@ -28,7 +33,7 @@ int av_introduce(struct av *av, struct endpoint *endpoint, struct adv_endpoint *
 
 	pthread_mutex_lock(&av->lock);
 	for (uint32_t number = 0; number < av->count && !error; number++)
-		if (av->entries[number].used)
+		if (av->entries[number].used && !av->entries[number].named)
 			error = adv_endpoint_set_peer(created, number,
 						      &av->entries[number].address);
 	if (!error)
@@ -38,7 +43,7 @@ int av_introduce(struct av *av, struct endpoint *endpoint, struct adv_endpoint *
 }
 
 /* The lowest free number, or a negative errno. */
-static int add(struct av *av, const struct adv_address *address)
+static int add(struct av *av, const struct adv_address *address, bool named)
 {
 	uint32_t number = av->first_free;
 
@@ -55,41 +60,117 @@ static int add(struct av *av, const struct adv_address *address)
 		av->entries = entries;
 		av->capacity = capacity;
 	}
-	if (tell_endpoints(av, number, address)) {
+	if (!named && tell_endpoints(av, number, address)) {
 		tell_endpoints(av, number, NULL);
 		return -FI_EADDRNOTAVAIL;
 	}
-	av->entries[number] = (struct av_entry){ *address, true };
+	av->entries[number] = (struct av_entry){ *address, true, named };
 	av->count = max_u32(av->count, number + 1);
 	av->first_free = number + 1;
 	return (int)number;
 }
 
+/* The address's number, or a negative errno. */
+static int insert(struct av *av, const void *bytes)
+{
+	struct adv_address address, found;
+	struct name name;
+	bool named = name_read(bytes, sizeof(name), &name);
+	int number;
+
+	memcpy(&address, bytes, sizeof(address));
+	if (named && !name.port)
+		return -FI_EADDRNOTAVAIL;
+	if (named && !name_look_up(&name, GLANCE_NS, &found)) {
+		address = found;
+		named = false;
+	}
+	pthread_mutex_lock(&av->lock);
+	number = add(av, &address, named);
+	pthread_mutex_unlock(&av->lock);
+	return number;
+}
+
+/* Reports the outcome of the insertion at `index`, and returns 1 if it succeeded. */
+static int report(int number, size_t index, fi_addr_t *numbers, uint64_t flags, int *errors)
+{
+	if (numbers)
+		numbers[index] = number >= 0 ? (fi_addr_t)number : FI_ADDR_NOTAVAIL;
+	if (flags & FI_SYNC_ERR && errors)
+		errors[index] = number >= 0 ? 0 : -number;
+	return number >= 0;
+}
+
 static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *numbers,
 		     uint64_t flags, void *context)
 {
-	struct av *av = av_of(fid);
 	int added = 0;
 
 	if (flags & ~(FI_MORE | FI_SYNC_ERR))
 		return -FI_EBADFLAGS;
-	pthread_mutex_lock(&av->lock);
-	for (size_t i = 0; i < count; i++) {
-		int number = add(av, (const struct adv_address *)addresses + i);
-
-		added += number >= 0;
-		if (numbers)
-			numbers[i] = number >= 0 ? (fi_addr_t)number : FI_ADDR_NOTAVAIL;
-		if (flags & FI_SYNC_ERR && context)
-			((int *)context)[i] = number >= 0 ? 0 : -number;
-	}
-	pthread_mutex_unlock(&av->lock);
+	for (size_t i = 0; i < count; i++)
+		added += report(insert(av_of(fid), (const struct adv_address *)addresses + i), i,
+				numbers, flags, context);
 	return added;
+}
+
+static int av_insert_range(struct fid_av *fid, const char *first_node, size_t nodes,
+			   const char *first_service, size_t services, fi_addr_t *numbers,
+			   uint64_t flags, void *context)
+{
+	char node[NI_MAXHOST], service[NI_MAXSERV];
+	int added = 0;
+
+	if (flags & ~(FI_MORE | FI_SYNC_ERR))
+		return -FI_EBADFLAGS;
+	if (!first_node || !first_service || nodes > ADV_PEERS_MAX || services > UINT16_MAX)
+		return -FI_EINVAL;
+	for (size_t i = 0; i < nodes * services; i++) {
+		struct name name;
+		bool known = name_count_on(first_node, i / services, node, sizeof(node)) &&
+			     name_count_on(first_service, i % services, service, sizeof(service)) &&
+			     !name_make(node, service, &name);
+
+		added += report(known ? insert(av_of(fid), &name) : -FI_EADDRNOTAVAIL, i, numbers,
+				flags, context);
+	}
+	return added;
+}
+
+static int av_insert_service(struct fid_av *fid, const char *node, const char *service,
+			     fi_addr_t *number, uint64_t flags, void *context)
+{
+	return av_insert_range(fid, node, 1, service, 1, number, flags, context);
 }
 
 static bool is_used(const struct av *av, fi_addr_t number)
 {
 	return number < av->count && av->entries[number].used;
+}
+
+/* The lock is not held meanwhile, so another thread may do the same, or remove the entry. */
+int av_resolve(struct av *av, uint32_t number)
+{
+	struct av_entry entry = { 0 };
+	struct adv_address found;
+	struct name name;
+	int error;
+
+	pthread_mutex_lock(&av->lock);
+	if (is_used(av, number))
+		entry = av->entries[number];
+	pthread_mutex_unlock(&av->lock);
+	if (!entry.named)
+		return entry.used ? 0 : -EDESTADDRREQ;
+	memcpy(&name, &entry.address, sizeof(name));
+	error = name_look_up(&name, LOOK_UP_NS, &found);
+	pthread_mutex_lock(&av->lock);
+	if (!error && is_used(av, number) &&
+	    !memcmp(&av->entries[number].address, &name, sizeof(name)) &&
+	    !(error = tell_endpoints(av, number, &found)))
+		av->entries[number] = (struct av_entry){ .address = found, .used = true };
+	pthread_mutex_unlock(&av->lock);
+	return error;
 }
 
 static int av_remove(struct fid_av *fid, fi_addr_t *numbers, size_t count, uint64_t flags)
@@ -132,7 +213,13 @@ static const char *av_print(UNUSED struct fid_av *fid, const void *address, char
 			    size_t *length)
 {
 	char digits[2 * sizeof(struct adv_address) + 1];
+	struct name name;
 
+	if (name_read(address, sizeof(name), &name)) {
+		*length = 1 + (size_t)snprintf(text, *length, PROVIDER_NAME "://%s:%u", name.host,
+					       ntohs(name.port));
+		return text;
+	}
 	for (size_t i = 0; i < sizeof(struct adv_address); i++)
 		snprintf(digits + 2 * i, 3, "%02x", ((const uint8_t *)address)[i]);
 	*length = 1 + (size_t)snprintf(text, *length, PROVIDER_NAME "://%s", digits);
@@ -158,8 +245,8 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 	static struct fi_ops_av ops = {
 		.size = sizeof(ops),
 		.insert = av_insert,
-		.insertsvc = UNSUPPORTED,
-		.insertsym = UNSUPPORTED,
+		.insertsvc = av_insert_service,
+		.insertsym = av_insert_range,
 		.remove = av_remove,
 		.lookup = av_lookup,
 		.straddr = av_print,

@@ -46,6 +46,17 @@ static int counter_wait(struct fid_cntr *fid, uint64_t successes, int timeout_ms
 	return error == -EIO ? -FI_EAVAIL : error;
 }
 
+static int counter_fd(struct fid *fid)
+{
+	return adv_counter_fd(container_of(fid, struct counter, fid.fid)->counter);
+}
+
+static int counter_control(struct fid *fid, int command, void *argument)
+{
+	return wait_control(fid, container_of(fid, struct counter, fid.fid)->wait_object,
+			    counter_fd, command, argument);
+}
+
 static int counter_close(struct fid *fid)
 {
 	struct counter *counter = container_of(fid, struct counter, fid.fid);
@@ -60,7 +71,7 @@ static int counter_close(struct fid *fid)
 int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,
 		 void *context)
 {
-	static struct fi_ops fid_ops = FID_OPS(counter_close, UNSUPPORTED, UNSUPPORTED);
+	static struct fi_ops fid_ops = FID_OPS(counter_close, UNSUPPORTED, counter_control);
 	static struct fi_ops_cntr ops = {
 		.size = sizeof(ops),
 		.read = read_successes,
@@ -75,7 +86,7 @@ int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 	int error;
 
 	if (attr && (attr->events != FI_CNTR_EVENTS_COMP || attr->flags ||
-		     (attr->wait_obj > FI_WAIT_UNSPEC && attr->wait_obj != FI_WAIT_YIELD)))
+		     wait_object_for(attr->wait_obj) < 0))
 		return -FI_ENOSYS;
 	counter = calloc(1, sizeof(*counter));
 	if (!counter)
@@ -87,6 +98,7 @@ int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 		return complain(error);
 	}
 	counter->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &fid_ops }, &ops };
+	counter->wait_object = attr ? wait_object_for(attr->wait_obj) : FI_WAIT_NONE;
 	counter->domain->users++;
 	*fid = &counter->fid;
 	return 0;

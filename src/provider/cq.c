@@ -80,22 +80,6 @@ static ssize_t cq_wait(struct fid_cq *fid, void *entries, size_t count, const vo
 	return cq_wait_from(fid, entries, count, NULL, condition, timeout_ms);
 }
 
-static int error_of(int error)
-{
-	switch (error) {
-	case -EMSGSIZE:
-		return FI_ETRUNC;
-	case -ENOKEY:
-	case -ERANGE:
-		return FI_EACCES;
-	case -EPROTO:
-	case -EPROTONOSUPPORT:
-		return FI_EREMOTEIO;
-	default:
-		return -error;
-	}
-}
-
 static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 			     UNUSED uint64_t flags)
 {
@@ -105,7 +89,7 @@ static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 		return -FI_EAGAIN;
 	put_entry((void *)entry, sizeof(struct fi_cq_tagged_entry), &result);
 	entry->olen = result.lost_bytes;
-	entry->err = error_of(result.error);
+	entry->err = result.error == -EMSGSIZE ? FI_ETRUNC : -error_of(result.error);
 	entry->prov_errno = -result.error;
 	if (cq_of(fid)->domain->fabric->fid.api_version < FI_VERSION(1, 5)) {
 		entry->err_data = NULL;
@@ -132,24 +116,15 @@ static const char *cq_explain(UNUSED struct fid_cq *fid, int error, UNUSED const
 	return text;
 }
 
+static int cq_fd(struct fid *fid)
+{
+	return adv_queue_fd(container_of(fid, struct cq, fid.fid)->queue);
+}
+
 static int cq_control(struct fid *fid, int command, void *argument)
 {
-	struct cq *cq = container_of(fid, struct cq, fid.fid);
-	int fd;
-
-	if (command == FI_GETWAITOBJ) {
-		*(enum fi_wait_obj *)argument = cq->wait_object;
-		return 0;
-	}
-	if (command != FI_GETWAIT)
-		return -FI_ENOSYS;
-	if (cq->wait_object != FI_WAIT_FD)
-		return -FI_ENODATA;
-	fd = adv_queue_fd(cq->queue);
-	if (fd < 0)
-		return complain(fd);
-	*(int *)argument = fd;
-	return 0;
+	return wait_control(fid, container_of(fid, struct cq, fid.fid)->wait_object, cq_fd, command,
+			    argument);
 }
 
 static int cq_close(struct fid *fid)
@@ -188,8 +163,7 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 
 	if (!attr || attr->format >= ARRAY_SIZE(entry_bytes))
 		return -FI_EINVAL;
-	if (attr->wait_obj != FI_WAIT_NONE && attr->wait_obj != FI_WAIT_UNSPEC &&
-	    attr->wait_obj != FI_WAIT_FD && attr->wait_obj != FI_WAIT_YIELD)
+	if (wait_object_for(attr->wait_obj) < 0)
 		return -FI_ENOSYS;
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
@@ -202,7 +176,7 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 	}
 	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &fid_ops }, &ops };
 	cq->entry_bytes = entry_bytes[attr->format];
-	cq->wait_object = attr->wait_obj == FI_WAIT_UNSPEC ? FI_WAIT_FD : attr->wait_obj;
+	cq->wait_object = wait_object_for(attr->wait_obj);
 	cq->domain->users++;
 	*fid = &cq->fid;
 	return 0;

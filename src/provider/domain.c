@@ -1,4 +1,6 @@
 /* Domains and memory regions. */
+#include <stdio.h>
+
 #include "provider/provider.h"
 
 struct region {
@@ -133,7 +135,7 @@ static struct fi_ops_domain domain_ops = {
 	.endpoint = endpoint_open,
 	.scalable_ep = UNSUPPORTED,
 	.cntr_open = counter_open,
-	.poll_open = UNSUPPORTED,
+	.poll_open = poll_open,
 	.stx_ctx = UNSUPPORTED,
 	.srx_ctx = UNSUPPORTED,
 	.query_atomic = atomic_query,
@@ -148,6 +150,19 @@ static struct fi_ops_mr region_ops = {
 	.regattr = register_described,
 };
 
+int domain_open_device(const char *name, struct adv_device **device)
+{
+	const char *colon = name ? strrchr(name, ':') : NULL;
+	char own[IBV_SYSFS_NAME_MAX];
+
+	if (colon)
+		snprintf(own, sizeof(own), "%.*s", (int)(colon - name), name);
+	return adv_device_open(
+		ADV_OPTIONS(adv_device_options, .name = colon ? own : name,
+			    .port = colon ? (uint32_t)strtoul(colon + 1, NULL, 10) : 0),
+		device);
+}
+
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		void *context)
 {
@@ -159,8 +174,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
-	error = adv_device_open(ADV_OPTIONS(adv_device_options, .name = info->domain_attr->name),
-				&domain->device)
+	error = domain_open_device(info->domain_attr->name, &domain->device)
 			?: adv_domain_create(
 				   ADV_OPTIONS(adv_domain_options, .device = domain->device),
 				   &domain->domain);

@@ -88,7 +88,11 @@ static int enable(struct endpoint *endpoint)
 		.size = sizeof(options),
 		.send_queue = endpoint->transmit_cq ? endpoint->transmit_cq->queue : NULL,
 		.receive_queue = endpoint->receive_cq ? endpoint->receive_cq->queue : NULL,
-		.flags = lanes_wanted() ? 0 : ADV_ENDPOINT_NO_LANES,
+		.flags = ADV_ENDPOINT_AWAIT_STOPPED | ADV_ENDPOINT_DEFER_LOSSES |
+			 (endpoint->ordered ? ADV_ENDPOINT_ORDERED : 0) |
+			 (lanes_wanted() ? 0 : ADV_ENDPOINT_NO_LANES),
+		.host = *endpoint->source.host ? endpoint->source.host : NULL,
+		.port = ntohs(endpoint->source.port),
 	};
 	struct adv_endpoint *created = NULL;
 	bool counts = false;
@@ -237,8 +241,10 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 		  void *context)
 {
 	struct endpoint *endpoint;
+	struct name source = { 0 };
 
-	if (!info || (info->ep_attr && info->ep_attr->type != FI_EP_RDM))
+	if (!info || (info->ep_attr && info->ep_attr->type != FI_EP_RDM) ||
+	    (info->src_addr && !name_read(info->src_addr, info->src_addrlen, &source)))
 		return -FI_EINVAL;
 	endpoint = malloc(sizeof(*endpoint));
 	if (!endpoint)
@@ -254,6 +260,8 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 		.transmit_flags = info->tx_attr ? info->tx_attr->op_flags & TRANSMIT_FLAGS : 0,
 		.receive_flags = info->rx_attr ? info->rx_attr->op_flags & RECEIVE_FLAGS : 0,
 		.directed = info->caps & FI_DIRECTED_RECV,
+		.ordered = info->tx_attr && info->tx_attr->msg_order & WRITE_ORDER,
+		.source = source,
 		.multi_receive_min_bytes = DEFAULT_MULTI_RECEIVE_MIN_BYTES,
 		.domain = container_of(domain, struct domain, fid),
 	};

@@ -1,4 +1,7 @@
 /* Event queues. The provider has no events, so they hold only what the program writes. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "provider/provider.h"
 
@@ -6,6 +9,8 @@ struct eq {
 	struct fid_eq fid;
 	struct fabric *fabric;
 	bool writable;
+	enum fi_wait_obj wait_object;
+	int fd; /* counts the events */
 	pthread_mutex_t lock;
 	pthread_cond_t written;
 	struct list events;
@@ -38,6 +43,7 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *bytes, si
 	memcpy(event->bytes, bytes, length);
 	pthread_mutex_lock(&eq->lock);
 	list_append(&eq->events, &event->node);
+	eventfd_write(eq->fd, 1);
 	pthread_cond_broadcast(&eq->written);
 	pthread_mutex_unlock(&eq->lock);
 	return (ssize_t)length;
@@ -53,6 +59,7 @@ static ssize_t take_event(struct eq *eq, uint32_t *type, void *bytes, size_t roo
 	*type = event->type;
 	memcpy(bytes, event->bytes, length);
 	if (!(flags & FI_PEEK)) {
+		eventfd_read(eq->fd, &(eventfd_t){ 0 });
 		list_remove(&event->node);
 		free(event);
 	}
@@ -92,12 +99,30 @@ static const char *eq_explain(UNUSED struct fid_eq *fid, int error, UNUSED const
 	return fi_strerror(error);
 }
 
+bool eq_is_ready(struct fid *fid)
+{
+	return poll(&(struct pollfd){ container_of(fid, struct eq, fid.fid)->fd, POLLIN, 0 }, 1,
+		    0) > 0;
+}
+
+static int eq_fd(struct fid *fid)
+{
+	return container_of(fid, struct eq, fid.fid)->fd;
+}
+
+static int eq_control(struct fid *fid, int command, void *argument)
+{
+	return wait_control(fid, container_of(fid, struct eq, fid.fid)->wait_object, eq_fd, command,
+			    argument);
+}
+
 static int eq_close(struct fid *fid)
 {
 	struct eq *eq = container_of(fid, struct eq, fid.fid);
 
 	list_for_each(node, &eq->events)
 		free(container_of(node, struct event, node));
+	close(eq->fd);
 	pthread_cond_destroy(&eq->written);
 	pthread_mutex_destroy(&eq->lock);
 	eq->fabric->users--;
@@ -107,7 +132,7 @@ static int eq_close(struct fid *fid)
 
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context)
 {
-	static struct fi_ops fid_ops = FID_OPS(eq_close, UNSUPPORTED, UNSUPPORTED);
+	static struct fi_ops fid_ops = FID_OPS(eq_close, UNSUPPORTED, eq_control);
 	static struct fi_ops_eq ops = {
 		.size = sizeof(ops),
 		.read = eq_read,
@@ -120,11 +145,17 @@ int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **
 
 	if (!attr)
 		return -FI_EINVAL;
-	if (attr->wait_obj > FI_WAIT_UNSPEC && attr->wait_obj != FI_WAIT_YIELD)
+	if (wait_object_for(attr->wait_obj) < 0)
 		return -FI_ENOSYS;
 	eq = calloc(1, sizeof(*eq));
 	if (!eq)
 		return -FI_ENOMEM;
+	eq->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+	if (eq->fd < 0) {
+		free(eq);
+		return -FI_EMFILE;
+	}
+	eq->wait_object = wait_object_for(attr->wait_obj);
 	eq->fid = (struct fid_eq){ { FI_CLASS_EQ, context, &fid_ops }, &ops };
 	eq->fabric = container_of(fabric, struct fabric, fid);
 	eq->fabric->users++;

@@ -1,10 +1,11 @@
 /* fi_getinfo(): what the provider offers, and whether that meets a program's hints. */
 #include <dlfcn.h>
+#include <stdio.h>
 
 #include "provider/provider.h"
 
 #define KINDS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
-#define TRANSMIT_CAPS (KINDS | FI_SEND | FI_READ | FI_WRITE)
+#define TRANSMIT_CAPS (KINDS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RECEIVE_CAPS                                                                             \
 	(KINDS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_MULTI_RECV | FI_DIRECTED_RECV | \
 	 FI_SOURCE | FI_RMA_EVENT)
@@ -12,9 +13,10 @@
 #define ALL_CAPS (TRANSMIT_CAPS | RECEIVE_CAPS | DOMAIN_CAPS)
 #define MESSAGE_SIDES (FI_SEND | FI_RECV)
 #define MEMORY_SIDES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define ORDER                                                                             \
+#define FREE_ORDER                                                                        \
 	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | \
 	 FI_ORDER_ATOMIC_WAW)
+#define ORDER (FREE_ORDER | WRITE_ORDER)
 #define TRANSMIT_DEPTH 1024
 #define RECEIVE_DEPTH 65536
 #define OBJECTS_MAX 1024
@@ -41,8 +43,7 @@ static bool fits_endpoint(const struct fi_ep_attr *want)
 	return !want || ((want->type == FI_EP_UNSPEC || want->type == FI_EP_RDM) &&
 			 !want->protocol && want->max_msg_size <= MESSAGE_BYTES_MAX &&
 			 want->tx_ctx_cnt <= 1 && want->rx_ctx_cnt <= 1 && !want->auth_key_size &&
-			 max_u64(max_u64(want->max_order_raw_size, want->max_order_war_size),
-				 want->max_order_waw_size) <= ADV_ATOMIC_BYTES_MAX);
+			 want->max_order_war_size <= ADV_ATOMIC_BYTES_MAX);
 }
 
 static bool fits_domain(const struct fi_domain_attr *want)
@@ -62,25 +63,15 @@ static bool fits_registration(const struct fi_domain_attr *want)
 	       (want->mr_mode & ~FI_MR_LOCAL) == FI_MR_BASIC || want->mr_mode == FI_MR_SCALABLE;
 }
 
-/* An endpoint's address is the device's to choose, so the only source is "any": all zeros. */
-static bool fits_source(const struct fi_info *want)
-{
-	static const struct adv_address any;
-
-	return !want->src_addr ||
-	       (want->src_addrlen == sizeof(any) && !memcmp(want->src_addr, &any, sizeof(any)));
-}
-
 static bool fits(const struct fi_info *want)
 {
-	const char *fabric = want->fabric_attr ? want->fabric_attr->name : NULL;
-
 	return !(want->caps & ~ALL_CAPS) && want->addr_format == FI_FORMAT_UNSPEC &&
-	       fits_source(want) &&
+	       (!want->src_addr ||
+		name_read(want->src_addr, want->src_addrlen, &(struct name){ 0 })) &&
 	       (!want->dest_addr || want->dest_addrlen == sizeof(struct adv_address)) &&
-	       (!fabric || !strcmp(fabric, PROVIDER_NAME)) && fits_transmit(want->tx_attr) &&
-	       fits_receive(want->rx_attr) && fits_endpoint(want->ep_attr) &&
-	       fits_domain(want->domain_attr) && fits_registration(want->domain_attr);
+	       fits_transmit(want->tx_attr) && fits_receive(want->rx_attr) &&
+	       fits_endpoint(want->ep_attr) && fits_domain(want->domain_attr) &&
+	       fits_registration(want->domain_attr);
 }
 
 /* A kind of operation that is asked for without its sides gets them all. */
@@ -122,15 +113,24 @@ static void describe_domain(struct fi_domain_attr *domain, uint32_t version,
 	domain->mr_cnt = 1U << 20;
 }
 
+static bool wants_order(const struct fi_info *want)
+{
+	return (want->tx_attr && want->tx_attr->msg_order & WRITE_ORDER) ||
+	       (want->rx_attr && want->rx_attr->msg_order & WRITE_ORDER) ||
+	       (want->ep_attr && max_u64(want->ep_attr->max_order_raw_size,
+					 want->ep_attr->max_order_waw_size) > ADV_ATOMIC_BYTES_MAX);
+}
+
 static void describe(struct fi_info *info, uint32_t version, const struct fi_info *hints)
 {
 	const struct fi_info *want = hints ?: &(const struct fi_info){ 0 };
 	struct fi_ep_attr *endpoint = info->ep_attr;
+	bool ordered = !hints || wants_order(hints);
 
 	info->caps = hints ? caps_for(want->caps) : ALL_CAPS;
 	info->tx_attr->caps = info->caps & TRANSMIT_CAPS;
 	info->tx_attr->op_flags = want->tx_attr ? want->tx_attr->op_flags : 0;
-	info->tx_attr->msg_order = info->rx_attr->msg_order = ORDER;
+	info->tx_attr->msg_order = info->rx_attr->msg_order = ordered ? ORDER : FREE_ORDER;
 	info->tx_attr->inject_size = ADV_INJECT_BYTES_MAX;
 	info->tx_attr->size = TRANSMIT_DEPTH;
 	info->tx_attr->iov_limit = info->tx_attr->rma_iov_limit = ADV_IOV_MAX;
@@ -140,10 +140,11 @@ static void describe(struct fi_info *info, uint32_t version, const struct fi_inf
 	info->rx_attr->iov_limit = ADV_IOV_MAX;
 
 	endpoint->type = FI_EP_RDM;
-	endpoint->protocol_version = 1;
+	endpoint->protocol_version = 2;
 	endpoint->max_msg_size = MESSAGE_BYTES_MAX;
-	endpoint->max_order_raw_size = endpoint->max_order_war_size = ADV_ATOMIC_BYTES_MAX;
-	endpoint->max_order_waw_size = ADV_ATOMIC_BYTES_MAX;
+	endpoint->max_order_raw_size = endpoint->max_order_waw_size =
+		ordered ? MESSAGE_BYTES_MAX : ADV_ATOMIC_BYTES_MAX;
+	endpoint->max_order_war_size = ADV_ATOMIC_BYTES_MAX;
 	/* Sixty-four fields of one bit, so that any mask will do. */
 	endpoint->mem_tag_format =
 		(want->ep_attr ? want->ep_attr->mem_tag_format : 0) ?: UINT64_C(0xaaaaaaaaaaaaaaaa);
@@ -160,49 +161,143 @@ static struct fi_info *allocate(void)
 	return duplicate ? duplicate(NULL) : fi_allocinfo();
 }
 
-static int offer(const char *device, uint32_t version, const struct fi_info *hints,
-		 struct fi_info **result)
-{
-	bool directed = hints && hints->dest_addr;
-	struct fi_info *info = allocate();
+/* What a program asks for, and the offers so far. */
+struct inquiry {
+	uint32_t version;
+	const struct fi_info *hints;
+	const char *domain; /* NULL for any */
+	struct name source;
+	const void *destination; /* NULL if there is none */
+	struct fi_info *first, **end;
+};
 
-	if (!info)
-		return -FI_ENOMEM;
-	describe(info, version, hints);
-	info->domain_attr->name = strdup(device);
-	info->fabric_attr->name = strdup(PROVIDER_NAME);
-	info->src_addr = calloc(1, sizeof(struct adv_address));
-	info->src_addrlen = sizeof(struct adv_address);
-	if (directed && (info->dest_addr = malloc(hints->dest_addrlen))) {
-		memcpy(info->dest_addr, hints->dest_addr, hints->dest_addrlen);
-		info->dest_addrlen = hints->dest_addrlen;
-	}
-	if (!info->src_addr || !info->domain_attr->name || !info->fabric_attr->name ||
-	    (directed && !info->dest_addr)) {
-		fi_freeinfo(info);
-		return -FI_ENOMEM;
-	}
-	*result = info;
-	return 0;
+static void *copy_address(const void *address, size_t *length)
+{
+	void *copy = malloc(sizeof(struct adv_address));
+
+	*length = sizeof(struct adv_address);
+	return copy ? memcpy(copy, address, *length) : NULL;
 }
 
-/*
- * One device is offered: the one that is named, or else the first. Given several, Open MPI deals
- * its ranks out among them, and they need not reach each other.
- */
+/* Nothing says that two domains reach each other, so each is a fabric of its own. */
+static int offer(struct inquiry *inquiry, const char *name, bool first)
+{
+	const struct fi_fabric_attr *fabric = inquiry->hints ? inquiry->hints->fabric_attr : NULL;
+	struct fi_info *info;
+
+	if (fabric && fabric->name && strcmp(fabric->name, name) != 0)
+		return 0;
+	info = allocate();
+	if (!info)
+		return -FI_ENOMEM;
+	if (first && inquiry->first) {
+		info->next = inquiry->first;
+		inquiry->first = info;
+	} else {
+		*inquiry->end = info;
+		inquiry->end = &info->next;
+	}
+	describe(info, inquiry->version, inquiry->hints);
+	info->domain_attr->name = strdup(name);
+	info->fabric_attr->name = strdup(name);
+	info->src_addr = copy_address(&inquiry->source, &info->src_addrlen);
+	if (inquiry->destination)
+		info->dest_addr = copy_address(inquiry->destination, &info->dest_addrlen);
+	return info->src_addr && info->domain_attr->name && info->fabric_attr->name &&
+			       (!inquiry->destination || info->dest_addr)
+		       ? 0
+		       : -FI_ENOMEM;
+}
+
+/* The first active port goes by the device's name, and the others by NAME:PORT. */
+static int offer_device(struct inquiry *inquiry, const char *device_name,
+			const struct adv_device_info *routed)
+{
+	char name[IBV_SYSFS_NAME_MAX + sizeof(":255")];
+	int error = 0;
+
+	for (uint32_t port = 0, last = 0; !error && port <= last; port++) {
+		const struct adv_device_info *info;
+		struct adv_device *device;
+
+		snprintf(name, sizeof(name), port ? "%s:%u" : "%s", device_name, port);
+		if (domain_open_device(name, &device)) {
+			complain(0);
+			continue;
+		}
+		info = adv_device_query(device);
+		port = info->port;
+		last = info->limits->phys_port_cnt;
+		/* iWARP has no UD. */
+		if (info->context->device->transport_type != IBV_TRANSPORT_IWARP &&
+		    (!inquiry->domain || !strcmp(inquiry->domain, name)))
+			error = offer(inquiry, name,
+				      routed && routed->port == port &&
+					      !strcmp(routed->name, device_name));
+		adv_device_close(device);
+	}
+	return error;
+}
+
+/* Within one host any device will do, and both ends must come to the same one. */
+static struct adv_device *open_routed(const struct inquiry *inquiry)
+{
+	struct name name = inquiry->source;
+	struct adv_device *device = NULL;
+
+	if (!*name.host &&
+	    (!inquiry->destination || !name_read(inquiry->destination, sizeof(name), &name)))
+		return NULL;
+	if (*name.host && strncmp(name.host, "127.", 4) != 0 && strcmp(name.host, "::1") != 0 &&
+	    adv_device_open(ADV_OPTIONS(adv_device_options, .host = name.host), &device))
+		complain(0);
+	return device;
+}
+
+static int offer_all(struct inquiry *inquiry)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct adv_device *routed = open_routed(inquiry);
+	int error = 0;
+
+	for (size_t i = 0; !error && devices && devices[i]; i++)
+		error = offer_device(inquiry, ibv_get_device_name(devices[i]),
+				     routed ? adv_device_query(routed) : NULL);
+	adv_device_close(routed);
+	if (devices)
+		ibv_free_device_list(devices);
+	return error;
+}
+
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
 	     const struct fi_info *hints, struct fi_info **info)
 {
-	const char *name = hints && hints->domain_attr ? hints->domain_attr->name : NULL;
-	struct adv_device *device;
+	struct inquiry inquiry = {
+		.version = version,
+		.hints = hints,
+		.domain = hints && hints->domain_attr ? hints->domain_attr->name : NULL,
+		.destination = hints ? hints->dest_addr : NULL,
+		.end = &inquiry.first,
+	};
+	struct name given;
 	int error;
 
-	/* An endpoint has no port, so a service of our own means nothing, and does no harm. */
-	if (node || (service && !(flags & FI_SOURCE)) || (hints && !fits(hints)))
+	if ((hints && !fits(hints)) || name_make(node, service, &given))
 		return -FI_ENODATA;
-	if (adv_device_open(ADV_OPTIONS(adv_device_options, .name = name), &device))
-		return complain(-FI_ENODATA);
-	error = offer(adv_device_query(device)->name, version, hints, info);
-	adv_device_close(device);
-	return error;
+	if (hints && hints->src_addr)
+		memcpy(&inquiry.source, hints->src_addr, sizeof(inquiry.source));
+	if ((node || service) && flags & FI_SOURCE)
+		inquiry.source = given;
+	else if (node || service)
+		inquiry.destination = &given;
+	error = offer_all(&inquiry);
+	if (error) {
+		fi_freeinfo(inquiry.first);
+		return error;
+	}
+	if (!inquiry.first)
+		return complain_of("no RDMA device with UD QPs fits; `adverb devices` lists them",
+				   -FI_ENODATA);
+	*info = inquiry.first;
+	return 0;
 }

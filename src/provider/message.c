@@ -15,8 +15,7 @@ static inline ssize_t transmit(struct fid_ep *fid, const struct iovec *iov, size
 		.context = context,
 	};
 
-	return refusal(fid, flags)
-		       ?: outcome(adv_endpoint_send(endpoint_of(fid)->endpoint, &operation));
+	return submit(fid, flags, adv_endpoint_send, &operation);
 }
 
 static inline ssize_t receive(struct fid_ep *fid, const struct iovec *iov, size_t count,
@@ -40,7 +39,7 @@ static inline ssize_t receive(struct fid_ep *fid, const struct iovec *iov, size_
 		.context = context,
 	};
 
-	return refusal(fid, flags) ?: outcome(adv_endpoint_receive(endpoint->endpoint, &operation));
+	return submit(fid, flags, adv_endpoint_receive, &operation);
 }
 
 static ssize_t message_recv(struct fid_ep *fid, void *memory, size_t length, UNUSED void *desc,

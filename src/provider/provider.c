@@ -16,10 +16,15 @@ ssize_t unsupported(void)
 	return -FI_ENOSYS;
 }
 
+int complain_of(const char *text, int error)
+{
+	FI_WARN(&provider, FI_LOG_CORE, "%s\n", text);
+	return error;
+}
+
 int complain(int error)
 {
-	FI_WARN(&provider, FI_LOG_CORE, "%s\n", adv_last_error());
-	return error;
+	return complain_of(adv_last_error(), error);
 }
 
 bool lanes_wanted(void)
@@ -37,17 +42,6 @@ static int fabric_close(struct fid *fid)
 	if (fabric->users)
 		return -FI_EBUSY;
 	free(fabric);
-	return 0;
-}
-
-/* A CQ's descriptor is readable for as long as it has an entry, so sleeping is always safe. */
-static int try_wait(UNUSED struct fid_fabric *fabric, struct fid **fids, int count)
-{
-	for (int i = 0; i < count; i++) {
-		if (fids[i]->fclass != FI_CLASS_CQ)
-			return -FI_EINVAL;
-		adv_domain_hand_over(container_of(fids[i], struct cq, fid.fid)->domain->domain);
-	}
 	return 0;
 }
 

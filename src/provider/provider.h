@@ -17,6 +17,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "provider/name.h"
+
 #define PROVIDER_NAME "adverb"
 #define UNUSED __attribute__((unused))
 #define ONE(memory, length) (&(const struct iovec){ (void *)(memory), length })
@@ -45,6 +47,10 @@ static const uint64_t sides[] = {
 	[ADV_RESULT_REMOTE_READ] = FI_REMOTE_READ,
 };
 
+/* The orders that take ADV_ENDPOINT_ORDERED, and so cost long writes their overlap. */
+#define WRITE_ORDER \
+	(FI_ORDER_RAW | FI_ORDER_WAW | FI_ORDER_SAW | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
+
 struct fabric {
 	struct fid_fabric fid;
 	atomic_uint users;
@@ -67,6 +73,8 @@ struct av {
 	struct av_entry {
 		struct adv_address address;
 		bool used;
+		bool named; /* `address` is a node and a service, which nobody has answered at yet
+			     */
 	} * entries;
 	uint32_t count, capacity, first_free;
 	struct list endpoints;
@@ -85,6 +93,7 @@ struct counter {
 	struct fid_cntr fid;
 	struct domain *domain;
 	struct adv_counter *counter;
+	enum fi_wait_obj wait_object;
 	atomic_uint users;
 };
 
@@ -94,7 +103,8 @@ struct endpoint {
 	uint64_t transmit_flags, receive_flags; /* for the calls that take none */
 	/* FI_COMPLETION, unless completion is selective. */
 	uint64_t transmit_always, receive_always;
-	bool directed;
+	bool directed, ordered;
+	struct name source;
 	size_t multi_receive_min_bytes;
 	struct domain *domain;
 	struct av *av;
@@ -103,7 +113,8 @@ struct endpoint {
 	struct counter *counters[ADV_RESULT_REMOTE_READ + 1];
 };
 
-/* Logs adv_last_error() as libfabric's warning, and returns `error`. */
+/* These log the text, or adv_last_error(), as libfabric's warning, and return `error`. */
+__attribute__((cold)) int complain_of(const char *text, int error);
 __attribute__((cold)) int complain(int error);
 
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -123,6 +134,25 @@ int atomic_query(struct fid_domain *domain, enum fi_datatype type, enum fi_op op
 
 /* Tells a new endpoint all the addresses so far. */
 int av_introduce(struct av *av, struct endpoint *endpoint, struct adv_endpoint *created);
+
+/* Looks up a peer that was given by node and service. 0 if it can be tried again. */
+int av_resolve(struct av *av, uint32_t number);
+
+int try_wait(struct fid_fabric *fabric, struct fid **fids, int count);
+int poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **fid);
+
+/* Whether there is an event to read. */
+bool eq_is_ready(struct fid *fid);
+
+/* FI_GETWAIT and FI_GETWAITOBJ, for an object whose descriptor `get_fd` gives. */
+int wait_control(struct fid *fid, enum fi_wait_obj wait_object, int (*get_fd)(struct fid *fid),
+		 int command, void *argument);
+
+/* The wait object that a request for `wanted` gets, or -FI_ENOSYS. */
+int wait_object_for(enum fi_wait_obj wanted);
+
+/* Opens the device and the port that a domain's name stands for; NULL is the first. */
+int domain_open_device(const char *name, struct adv_device **device);
 
 /* Whether the environment allows lanes. */
 bool lanes_wanted(void);
@@ -148,13 +178,15 @@ static inline uint32_t list_count(size_t count)
 	return (uint32_t)min_u64(count, ADV_IOV_MAX + 1);
 }
 
+/* For libfabric a message is delivered once the peer has it, matched or not. */
 static inline uint32_t transmit_flags(uint64_t flags)
 {
 	return (flags & FI_COMPLETION ? 0 : ADV_OP_QUIET) |
 	       (flags & FI_INJECT ? ADV_OP_INJECT : 0) |
 	       (flags & FI_REMOTE_CQ_DATA ? ADV_OP_DATA : 0) | (flags & FI_MORE ? ADV_OP_MORE : 0) |
-	       (flags & FI_TRANSMIT_COMPLETE ? ADV_OP_TRANSMITTED : 0) |
-	       (flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ? ADV_OP_DELIVERED : 0);
+	       (flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE) ? ADV_OP_TRANSMITTED : 0) |
+	       (flags & FI_MATCH_COMPLETE ? ADV_OP_DELIVERED : 0) |
+	       (flags & FI_FENCE ? ADV_OP_FENCE : 0);
 }
 
 static inline uint64_t default_flags(struct fid_ep *fid)
@@ -170,14 +202,43 @@ static inline uint64_t given_flags(struct fid_ep *fid, uint64_t flags)
 /* What keeps an operation with these flags from starting, or 0. */
 static inline int refusal(struct fid_ep *fid, uint64_t flags)
 {
-	if (unlikely(flags & (FI_FENCE | FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE)))
+	if (unlikely(flags & (FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE)))
 		return -FI_EBADFLAGS;
 	return likely(endpoint_of(fid)->endpoint) ? 0 : -FI_EOPBADSTATE;
 }
 
+/* libfabric lacks some of the errors that peers cause. */
+static inline int error_of(int error)
+{
+	if (error == -ENOKEY || error == -ERANGE)
+		return -FI_EACCES;
+	return error == -EPROTO || error == -EPROTONOSUPPORT ? -FI_EREMOTEIO : error;
+}
+
 static inline ssize_t outcome(int error)
 {
-	return likely(!error) || error == -EAGAIN ? error : complain(error);
+	return likely(!error) || error == -EAGAIN ? error : complain(error_of(error));
+}
+
+/* Whether the operation failed only because its peer had to be looked up, which is now done. */
+static inline bool found_peer(struct fid_ep *fid, const struct adv_operation *operation, int *error)
+{
+	return unlikely(*error == -EDESTADDRREQ) &&
+	       !(*error = av_resolve(endpoint_of(fid)->av, operation->peer));
+}
+
+static inline ssize_t submit(struct fid_ep *fid, uint64_t flags,
+			     int (*call)(struct adv_endpoint *, const struct adv_operation *),
+			     const struct adv_operation *operation)
+{
+	int error = refusal(fid, flags);
+
+	if (unlikely(error))
+		return error;
+	do
+		error = call(endpoint_of(fid)->endpoint, operation);
+	while (found_peer(fid, operation, &error));
+	return outcome(error);
 }
 
 /* libfabric's milliseconds, of which fewer than none mean for ever, as one turn of waiting. */

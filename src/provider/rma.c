@@ -4,7 +4,6 @@
 static ssize_t access_memory(struct fid_ep *fid, bool writes, const struct fi_msg_rma *msg,
 			     uint64_t flags)
 {
-	struct adv_endpoint *endpoint = endpoint_of(fid)->endpoint;
 	struct adv_span spans[ADV_IOV_MAX];
 	const struct adv_operation operation = {
 		.iov = msg->msg_iov,
@@ -20,9 +19,7 @@ static ssize_t access_memory(struct fid_ep *fid, bool writes, const struct fi_ms
 	for (size_t i = 0; i < min_u64(msg->rma_iov_count, ADV_IOV_MAX); i++)
 		spans[i] = (struct adv_span){ msg->rma_iov[i].addr, msg->rma_iov[i].len,
 					      msg->rma_iov[i].key };
-	return refusal(fid, flags)
-		       ?: outcome(writes ? adv_endpoint_write(endpoint, &operation)
-					 : adv_endpoint_read(endpoint, &operation));
+	return submit(fid, flags, writes ? adv_endpoint_write : adv_endpoint_read, &operation);
 }
 
 static ssize_t access_span(struct fid_ep *fid, bool writes, const struct iovec *iov, size_t count,

@@ -117,10 +117,32 @@ install_newer() {
 	chmod -R a+rX "$installed"
 }
 
+# manual BLOCK PACKAGE: with the system's MPI, or one from conda-forge.
+manual() (
+	[[ $2 != system ]] || exec "$here/mpi_manual.sh" "$1" /usr
+	command -v micromamba >/dev/null || exit 77
+	place=$(mktemp -d)
+	trap 'rm -rf "$place"' EXIT
+	micromamba create --quiet --yes --prefix "$place/mpi" --override-channels --channel conda-forge "$2" &&
+		"$here/mpi_manual.sh" "$1" "$place/mpi"
+)
+
+manual_rows() {
+	local row
+
+	printf '\nMPI on the provider, by the command lines of docs/libfabric.md\n'
+	for row in openmpi4:system openmpi4-ob1:system 'openmpi5:openmpi>=5,<6' mpich:mpich; do
+		printf '%-18s' "${row%:*}"
+		cell "manual.${row%:*}" manual "${row%:*}" "${row#*:}"
+		echo
+	done
+}
+
 rm -rf "$logs"
 mkdir -p "$logs"
 echo "adv0: InfiniBand on one host; local: RoCE on one host; apart: RoCE by UDP; -: does not apply"
 table system /usr
+manual_rows
 if [[ ! $newer ]] && command -v micromamba >/dev/null; then
 	install_newer
 fi

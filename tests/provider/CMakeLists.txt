@@ -15,12 +15,18 @@ add_executable(example-halo ${PROJECT_SOURCE_DIR}/examples/halo.c)
 target_link_libraries(provider-mpi PRIVATE PkgConfig::OPENMPI)
 target_link_libraries(example-halo PRIVATE PkgConfig::OPENMPI)
 
+add_executable(provider-calls calls.c)
+target_link_libraries(provider-calls PRIVATE PkgConfig::FABRIC PkgConfig::CMOCKA)
+add_provider_test(calls endpoint COMMAND ${within} $<TARGET_FILE:adverb-cli> run --
+                  $<TARGET_FILE:provider-calls>)
+
 set(pingpong ${CMAKE_CURRENT_SOURCE_DIR}/pingpong.sh)
 set(mpi ${CMAKE_CURRENT_SOURCE_DIR}/mpi.sh)
 set(checks $<TARGET_FILE:provider-mpi>)
 set(no_lanes env FI_ADVERB_LANES=0)
 add_provider_test(pingpong programs COMMAND ${pingpong} -m tagged -I 2)
 add_provider_test(halo programs COMMAND ${mpi} messages 1 3 $<TARGET_FILE:example-halo>)
+add_provider_test(mpi_buffering programs COMMAND ${mpi} messages 1 2 ${checks} flood exchange)
 add_provider_test(mpi_messages_lossy programs
                   COMMAND env ADVERB_FAULT=drop=5% ${mpi} messages 4 8 ${checks})
 add_provider_test(mpi_rma programs COMMAND ${no_lanes} ${mpi} rma 4 8 ${checks})

@@ -1,7 +1,11 @@
-/* Collectives, wildcard receives and one-sided calls, with every value checked. */
+/*
+ * Collectives, wildcard receives and one-sided calls, with every value checked. The
+ * arguments `flood` and `exchange` add what strains the provider's buffering.
+ */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LARGE 50000 /* integers: more than goes unasked */
 #define RANKS_MAX 8
@@ -87,6 +91,35 @@ static void synchronous_and_cancelled(void)
 	EXPECT(cancelled);
 }
 
+/* More bytes than a receiver keeps are sent before the message that it wants first. */
+static void unexpected_flood(void)
+{
+	enum { MESSAGES = 1100, COUNT = 16384 };
+	static MPI_Request requests[MESSAGES];
+
+	for (int i = 0; i < COUNT + MESSAGES; i++)
+		out[i] = i;
+	for (int i = 0; rank == 0 && i < MESSAGES; i++)
+		MPI_Isend(out + i, COUNT, MPI_INT, 1, 1, MPI_COMM_WORLD, &requests[i]);
+	MPI_Barrier(MPI_COMM_WORLD);
+	for (int i = 0; rank == 1 && i < MESSAGES; i++) {
+		MPI_Recv(in, COUNT, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		EXPECT(in[0] == i && in[COUNT - 1] == i + COUNT - 1);
+	}
+	for (int i = 0; rank == 0 && i < MESSAGES; i++)
+		MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+}
+
+/* The standard promises no buffering, but programs count on some. */
+static void send_before_receiving(void)
+{
+	for (int count = 1; rank < 2 && count <= 4000; count = count * 2 + 1) {
+		MPI_Send(out, count, MPI_INT, !rank, 2, MPI_COMM_WORLD);
+		MPI_Recv(in, count, MPI_INT, !rank, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		EXPECT(in[count - 1] == count - 1);
+	}
+}
+
 /* The window has a counter, and then an array. */
 static void one_sided(void)
 {
@@ -128,6 +161,8 @@ int main(int argc, char **argv)
 	MPI_Barrier(MPI_COMM_WORLD);
 	synchronous_and_cancelled();
 	one_sided();
+	for (int i = 1; i < argc; i++)
+		(strcmp(argv[i], "flood") ? send_before_receiving : unexpected_flood)();
 	if (rank == 0)
 		printf("%d ranks agree\n", ranks);
 	return MPI_Finalize();
