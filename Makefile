@@ -85,6 +85,7 @@ interop: all
 	@scripts/install-packages.sh test interop
 	ADVERB_BUILD="$(BUILD)" tests/interop/run.sh
 	ADVERB_BUILD="$(BUILD)" tests/interop/nfs.sh
+	ADVERB_BUILD="$(BUILD)" tests/interop/library.sh
 
 conformance: all
 	@scripts/install-packages.sh test conformance

@@ -13,7 +13,8 @@ declare -A groups=(
 	[lint]="clang-format clang-tidy shellcheck"
 	[package]="file dpkg-dev"
 	[portability]="clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
-	[interop]="qemu-system-x86 busybox-static cpio kmod ibverbs-providers nfs-kernel-server"
+	[interop]="qemu-system-x86 busybox-static cpio kmod ibverbs-providers linux-source
+		linux-headers-amd64 nfs-kernel-server"
 	[conformance]="python3-pyverbs libfabric-bin openmpi-bin netpipe-openmpi"
 	[fuzz]="clang libclang-rt-dev"
 )
