@@ -2,12 +2,15 @@ cmake_minimum_required(VERSION 3.18)
 project(adverb VERSION 0.1.0 LANGUAGES C)
 
 option(ADVERB_TESTS "Build the tests, examples and benchmarks" OFF)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" stands_alone)
+option(ADVERB_INSTALL "Install all of adverb, and not only the libraries that programs load"
+       ${stands_alone})
 option(ADVERB_WERROR "Treat compiler warnings as errors" OFF)
 option(ADVERB_FUZZ "Build the fuzz targets for libFuzzer, which needs clang" OFF)
 set(ADVERB_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 # Within another project, the type of build is that project's to choose.
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+if(NOT CMAKE_BUILD_TYPE AND stands_alone)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
 set(CMAKE_C_STANDARD 17)
@@ -60,11 +63,18 @@ function(adverb_inline_across_files target)
   endif()
 endfunction()
 
+# A folder that is excluded installs nothing.
+if(NOT ADVERB_INSTALL)
+  set(exclusion EXCLUDE_FROM_ALL)
+endif()
 foreach(part base device engine endpoint provider checkpoint perf cli)
-  add_subdirectory(src/${part})
+  add_subdirectory(src/${part} ${exclusion})
 endforeach()
-add_subdirectory(packaging)
-add_subdirectory(man)
+add_subdirectory(packaging ${exclusion})
+add_subdirectory(man ${exclusion})
+if(NOT ADVERB_INSTALL)
+  include(packaging/embedded.cmake)
+endif()
 
 if(ADVERB_TESTS)
   enable_testing()

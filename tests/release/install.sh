@@ -28,7 +28,7 @@ build_consumer() {
 
 # As a later release would be that has changed what processes share.
 install_later_device() {
-	sed -i 's/^#define NOTE_VERSION .*/#define NOTE_VERSION 999/' \
+	sed -i 's/^#define CONTROL_VERSION .*/#define CONTROL_VERSION 999/' \
 		tree/_deps/adverb-src/src/device/core/control.h
 	slowly cmake --build tree --target adverb-device
 	cp -a moved later
@@ -38,6 +38,9 @@ install_later_device() {
 cp -r "$root/tests/release/consumer" .
 publish_source
 build_consumer "-DADVERB_URL=file://$work/source"
+slowly cmake --install tree --prefix "$work/first"
+mv first embedded
+build_consumer -DADVERB_INSTALL=ON
 slowly cmake --install tree --prefix "$work/first"
 mv first moved
 slowly cpack --config tree/_deps/adverb-build/CPackConfig.cmake
@@ -82,7 +85,9 @@ test_cmake_install() {
 }
 
 test_fetch_content() {
-	consumer_works "$work/moved" "$work/moved/bin"
+	consumer_works "$work/embedded" "$work/embedded/bin"
+	find "$work/embedded" ! -type d ! -path '*/bin/*' ! -name 'libadverb*.so*' >out
+	[[ ! -s out && ! -e $work/embedded/bin/adverb ]] || fail "it also installed:" "$(<out)"
 }
 
 test_find_package() {

@@ -13,7 +13,6 @@ else()
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 add_link_options(-Wl,--as-needed)
 
 add_executable(example ${examples}/epoll_loop.c)
