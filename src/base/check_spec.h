@@ -1,4 +1,4 @@
-/* The kinds of finding, and the text of ADVERB_SUPPRESS, such as leak:libfoo*,cq-too-small. */
+/* The kinds of finding, and suppressions, such as leak:libfoo*,cq-too-small. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -38,8 +38,9 @@ enum finding_kind {
 
 extern const char *const finding_names[FINDING_KINDS];
 
-#define MAX_SUPPRESSIONS 64
-#define MAX_PATTERN_BYTES 128
+#define MAX_SUPPRESSIONS 1000
+#define MAX_PATTERN_BYTES 256
+#define SUPPRESSIONS_PROBLEM_BYTES 256
 
 struct suppressions {
 	uint32_t count;
@@ -49,7 +50,10 @@ struct suppressions {
 	} at[MAX_SUPPRESSIONS];
 };
 
+/* Both add to what is there. A file holds a list on each line, and comments. */
 bool suppressions_parse(const char *text, struct suppressions *suppressions);
+bool suppressions_read(const char *path, struct suppressions *suppressions,
+		       char problem[SUPPRESSIONS_PROBLEM_BYTES]);
 
 /*
  * `adverb run --error-exitcode` names a file in this variable. A process that has a finding adds a

@@ -55,9 +55,11 @@ static bool accepts_path(const char *value)
 
 static bool accepts_suppressions(const char *value)
 {
-	struct suppressions suppressions;
+	struct suppressions *suppressions = calloc(1, sizeof(*suppressions));
+	bool is_valid = suppressions && suppressions_parse(value, suppressions);
 
-	return suppressions_parse(value, &suppressions);
+	free(suppressions);
+	return is_valid;
 }
 
 static bool accepts_exit_code(const char *value)
@@ -133,10 +135,18 @@ const struct setting settings[SETTING_COUNT] = {
 		.option = "suppress",
 		.placeholder = "LIST",
 		.help = "leave out findings, as in leak or any:libfoo.so*",
-		.expected = "a comma-separated list of up to 64 of KIND and KIND:PATTERN, where KIND is "
+		.expected = "a comma-separated list of up to 1000 of KIND and KIND:PATTERN, where KIND is "
 			    "any or the word in a finding's brackets, and PATTERN matches a function, "
 			    "file or library in its stack",
 		.accepts = accepts_suppressions,
+	},
+	[SETTING_SUPPRESS_FILE] = {
+		.variable = "ADVERB_SUPPRESS_FILE",
+		.option = "suppress-file",
+		.placeholder = "FILE",
+		.help = "also leave out the findings that FILE lists, one on a line",
+		.expected = "the name of a file",
+		.accepts = accepts_path,
 	},
 	[SETTING_ERROR_EXITCODE] = {
 		.variable = "ADVERB_ERROR_EXITCODE",

@@ -14,11 +14,28 @@
 
 #define DEVICE_LIBRARY "libadverb-device.so"
 #define VERBS_LIBRARY "libibverbs.so"
-#define ASAN_ANY_ORDER "verify_asan_link_order=0"
 
-/* The settings, LD_PRELOAD, LD_LIBRARY_PATH, FI_PROVIDER_PATH, ASAN_OPTIONS and the closing NULL.
- */
-static const char *names[SETTING_COUNT + 5];
+/* What known runtimes need. docs/cli.md has the same table. */
+static const struct need {
+	const char *variable, *value;
+	enum {
+		ADD_TO_LIST,
+		/* The user's value stays, and on cards the runtime's own default. */
+		DEFAULT_ON_SOFTWARE,
+	} how;
+} needs[] = {
+	/* AddressSanitizer otherwise ends a program in which any library is loaded before its own.
+	 */
+	{ "ASAN_OPTIONS", "verify_asan_link_order=0", ADD_TO_LIST },
+	/* A strong fence READs with a key that only mlx5 cards have; Open MPI 5's osc ucx then
+	   hangs. */
+	{ "UCX_FENCE_MODE", "weak", DEFAULT_ON_SOFTWARE },
+	/* An older UCX, such as 1.13, would warn of that variable on standard output. */
+	{ "UCX_WARN_UNUSED_ENV_VARS", "n", DEFAULT_ON_SOFTWARE },
+};
+
+/* Also LD_PRELOAD, LD_LIBRARY_PATH, FI_PROVIDER_PATH and the closing NULL. */
+static const char *names[SETTING_COUNT + ARRAY_SIZE(needs) + 4];
 static size_t name_count;
 
 static const char *value_of(const char *name)
@@ -107,14 +124,19 @@ static void put_first(const char *variable, const char *directory)
 	set_variable(variable, list);
 }
 
-/* AddressSanitizer otherwise ends a program in which any library is loaded before its own. */
-static void set_asan_options(void)
+static void meet_need(const struct need *need)
 {
-	char *options = cli_format("%s", value_of("ASAN_OPTIONS"));
+	const char *devices = value_of(settings[SETTING_DEVICES].variable);
 
-	if (!strstr(options, ASAN_ANY_ORDER))
-		append(&options, ASAN_ANY_ORDER);
-	set_variable("ASAN_OPTIONS", options);
+	if (need->how == DEFAULT_ON_SOFTWARE &&
+	    (!strcmp(devices, "cards") || !strcmp(devices, "auto")))
+		return;
+
+	char *value = cli_format("%s", value_of(need->variable));
+
+	if (need->how == ADD_TO_LIST ? !strstr(value, need->value) : !*value)
+		append(&value, need->value);
+	set_variable(need->variable, value);
 }
 
 static void set_settings(void)
@@ -146,7 +168,8 @@ const char *const *preload_set_variables(void)
 		set_preload(device);
 	}
 	put_first("FI_PROVIDER_PATH", providers);
-	set_asan_options();
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+		meet_need(&needs[i]);
 	set_settings();
 	free(providers);
 	free(device);

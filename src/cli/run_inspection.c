@@ -1,4 +1,4 @@
-/* The files of --check-log and --trace, and the verdict of --error-exitcode. */
+/* The files of --suppress-file, --check-log and --trace, and the verdict of --error-exitcode. */
 #include "cli/run_inspection.h"
 
 #include <errno.h>
@@ -17,7 +17,19 @@
 #include "base/pcapng.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "cli/commands.h"
 #include "cli/message.h"
+
+/* The program may change its directory. */
+static void make_absolute(enum setting_id id)
+{
+	const char *path = setting_value(id);
+	char *directory = *path == '/' ? NULL : get_current_dir_name();
+
+	if (directory)
+		cli_set_variable(settings[id].variable, cli_format("%s/%s", directory, path));
+	free(directory);
+}
 
 /* -1 if the setting is not set. */
 static int open_named_file(enum setting_id id, int flags, mode_t mode)
@@ -28,19 +40,31 @@ static int open_named_file(enum setting_id id, int flags, mode_t mode)
 		return -1;
 
 	int fd = open(path, flags | O_CREAT | O_CLOEXEC | O_NONBLOCK, mode);
-	char *directory = *path == '/' ? NULL : get_current_dir_name();
 
 	if (fd < 0)
 		cli_fail(EXIT_FAILURE, "cannot write '%s' (%s); give --%s another file", path,
 			 strerror(errno), settings[id].option);
-	if (directory)
-		cli_set_variable(settings[id].variable, cli_format("%s/%s", directory, path));
-	free(directory);
+	make_absolute(id);
 	return fd;
+}
+
+static void check_suppressions(void)
+{
+	static struct suppressions suppressions;
+	const char *path = setting_value(SETTING_SUPPRESS_FILE);
+	char problem[SUPPRESSIONS_PROBLEM_BYTES];
+
+	if (!path)
+		return;
+	if (!suppressions_read(path, &suppressions, problem))
+		cli_fail(EXIT_USAGE, "--suppress-file '%s': %s", path, problem);
+	make_absolute(SETTING_SUPPRESS_FILE);
 }
 
 void run_prepare_files(void)
 {
+	check_suppressions();
+
 	int log = open_named_file(SETTING_CHECK_LOG, O_WRONLY | O_APPEND, 0666);
 	int trace = open_named_file(SETTING_TRACE, O_RDWR, 0600);
 

@@ -10,6 +10,11 @@ if(ADVERB_SANITIZE STREQUAL "thread")
 endif()
 install(TARGETS adverb-device EXPORT adverb LIBRARY DESTINATION lib)
 
+# Of libiberty only the C++ demangler is linked in, whose licence allows that without condition.
+find_library(IBERTY_LIBRARY libiberty.a REQUIRED)
+target_link_libraries(adverb-device PRIVATE ${IBERTY_LIBRARY})
+target_link_options(adverb-device PRIVATE -Wl,--exclude-libs,libiberty.a)
+
 # GCC comes with libbacktrace, which gives the checker's stacks their files and lines.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libbacktrace.a
                 OUTPUT_VARIABLE libbacktrace OUTPUT_STRIP_TRAILING_WHITESPACE)

@@ -74,5 +74,9 @@ foreach(binding lazy now)
   target_link_libraries(plugin-${binding} PRIVATE PkgConfig::IBVERBS rdmacm ${CMAKE_DL_LIBS})
 endforeach()
 
+add_executable(cm-user cm_user.c)
+target_link_libraries(cm-user PRIVATE PkgConfig::IBVERBS rdmacm)
+add_cli_test(findings)
+
 add_cli_test(run)
 add_cli_test(install)

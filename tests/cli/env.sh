@@ -10,6 +10,8 @@ test_the_default_is_for_a_shell() {
 	prints "export LD_PRELOAD='$device'
 export FI_PROVIDER_PATH='$build/lib/libfabric'
 export ASAN_OPTIONS='verify_asan_link_order=0'
+export UCX_FENCE_MODE='weak'
+export UCX_WARN_UNUSED_ENV_VARS='n'
 export ADVERB_DEVICES='software'" "$adverb" env
 }
 
@@ -37,6 +39,8 @@ $(
 ENV ASAN_OPTIONS="strip_path_prefix=\"it's \$(touch ran) `touch ran` \\ \$HOME\":verify_asan_link_order=0"
 LITERAL
 	)
+ENV UCX_FENCE_MODE="weak"
+ENV UCX_WARN_UNUSED_ENV_VARS="n"
 ENV ADVERB_DEVICES="software"
 EOF
 }
@@ -47,6 +51,8 @@ test_json_holds_the_same_variables() {
 	prints "LD_PRELOAD=$device
 FI_PROVIDER_PATH=$build/lib/libfabric
 ASAN_OPTIONS=$awkward:verify_asan_link_order=0
+UCX_FENCE_MODE=weak
+UCX_WARN_UNUSED_ENV_VARS=n
 ADVERB_DEVICES=adv0" jq -r 'to_entries[] | "\(.key)=\(.value)"' json
 }
 
@@ -58,6 +64,15 @@ test_what_a_format_cannot_hold_is_refused() {
 	refuses 1 'not UTF-8' env ASAN_OPTIONS=$'strip_path_prefix=\xff' "$adverb" env --json
 	exits 0 env ASAN_OPTIONS="$lines" "$adverb" env --json
 	mentions out 'a\nRUN b'
+}
+
+test_the_manual_has_each_variable() {
+	local name
+
+	exits 0 "$adverb" env --json
+	for name in $(jq -r 'keys[]' out); do
+		mentions "$root/docs/cli.md" "| \`$name\` |"
+	done
 }
 
 run_tests

@@ -28,6 +28,13 @@ test_existing_preloads_and_asan_options_are_kept() {
 		env ASAN_OPTIONS=exitcode=9 "$adverb" run printenv ASAN_OPTIONS
 }
 
+test_a_runtime_gets_its_default_unless_the_user_or_a_card_decides() {
+	prints weak "$adverb" run printenv UCX_FENCE_MODE
+	prints strong env UCX_FENCE_MODE=strong "$adverb" run printenv UCX_FENCE_MODE
+	exits 1 "$adverb" run --devices cards printenv UCX_FENCE_MODE
+	exits 1 "$adverb" run --devices auto printenv UCX_FENCE_MODE
+}
+
 test_a_preloaded_libibverbs_does_not_hide_the_device() {
 	prints adv0 env LD_PRELOAD=libibverbs.so.1 "$adverb" run "$programs/verbs-user"
 }

@@ -18,11 +18,9 @@ client() {
 	"$here/at.sh" "$place" "$here/$1.sh" "${@:2}"
 }
 
-# A strong fence, the default of newer releases, reads with a key that only mlx5 cards have.
-ucx() (
-	[[ $(ucx_info -c) != *UCX_FENCE_MODE=* ]] || export UCX_FENCE_MODE=weak
+ucx() {
 	client ../clients/ucx "$@"
-)
+}
 
 # The connection manager serves RoCE devices alone. 77 is a skip, as for CTest.
 by_cm() {

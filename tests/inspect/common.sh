@@ -3,6 +3,6 @@
 source "$(dirname "$0")/../shell/frame.sh"
 # shellcheck disable=SC2034 # for the scripts that source this one
 here=$root/tests/inspect
-unset MISTAKE ADVERB_CHECK ADVERB_CHECK_LOG ADVERB_SUPPRESS ADVERB_ERROR_EXITCODE ADVERB_TRACE
+unset MISTAKE ADVERB_CHECK ADVERB_CHECK_LOG ADVERB_SUPPRESS{,_FILE} ADVERB_ERROR_EXITCODE ADVERB_TRACE
 # A program with a mistake leaks.
 export LSAN_OPTIONS=detect_leaks=0

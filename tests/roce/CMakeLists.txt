@@ -6,7 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/(progress|udp_[a-z]*|port|steering|interface
 file(GLOB simulation CONFIGURE_DEPENDS sim/*.c)
 add_library(roce-simulation STATIC ${sources} ${simulation})
 target_include_directories(roce-simulation PUBLIC . ${IBVERBS_INCLUDE_DIRS})
-target_link_libraries(roce-simulation PUBLIC adverb-base PkgConfig::ISAL Threads::Threads)
+target_link_libraries(roce-simulation PUBLIC adverb-base PkgConfig::ISAL ${IBERTY_LIBRARY} Threads::Threads)
 target_link_options(roce-simulation PUBLIC -Wl,--wrap=shm_start,--wrap=getrandom)
 
 foreach(name crc sim_delivery sim_efficiency sim_contradiction)

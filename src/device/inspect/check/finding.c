@@ -80,8 +80,8 @@ static bool name_matches(const char *pattern, const char *name)
 
 static bool frame_matches(const struct frame *frame, void *pattern)
 {
-	return name_matches(pattern, frame->function) || name_matches(pattern, frame->file) ||
-	       name_matches(pattern, frame->module);
+	return name_matches(pattern, frame->function) || name_matches(pattern, frame->symbol) ||
+	       name_matches(pattern, frame->file) || name_matches(pattern, frame->module);
 }
 
 static bool is_suppressed(const struct finding *finding)
@@ -270,6 +270,8 @@ bool findings_configure(void)
 {
 	const char *level = setting_value(SETTING_CHECK);
 	const char *list = setting_value(SETTING_SUPPRESS), *verdict = getenv(VERDICT_VARIABLE);
+	const char *file = setting_value(SETTING_SUPPRESS_FILE);
+	char problem[SUPPRESSIONS_PROBLEM_BYTES];
 
 	error_exitcode = setting_number(SETTING_ERROR_EXITCODE, 0);
 	if (level ? !strcmp(level, "off") : !error_exitcode && !setting_value(SETTING_CHECK_LOG))
@@ -277,6 +279,8 @@ bool findings_configure(void)
 	checks_all = level && !strcmp(level, "all");
 	if (list)
 		suppressions_parse(list, &suppressions);
+	if (file && !suppressions_read(file, &suppressions, problem))
+		fprintf(stderr, "adverb: ADVERB_SUPPRESS_FILE: %s\n", problem);
 	verdict_file = verdict ? strdup(verdict) : NULL;
 	output_configure();
 	signals_configure();

@@ -11,6 +11,7 @@ struct holding {
 	const struct stack *made;
 	bool destroyed; /* it stays until the address is used again */
 	bool gone_with_context;
+	bool kept_for_good; /* no leak at exit */
 };
 
 static const char *const type_names[] = {
@@ -43,6 +44,18 @@ static struct holding *find(const void *object)
 	return found ? *found : NULL;
 }
 
+/*
+ * librdmacm keeps a context and its domains for as long as the process lives, and so does Open MPI
+ * with one of UCX's. Their callers cannot free those. It is decided now, since they may be
+ * unloaded.
+ */
+static bool is_kept_for_good(enum verb_object type, const struct stack *made)
+{
+	return type == OBJECT_CONTEXT ||
+	       ((type == OBJECT_PD || type == OBJECT_XRCD) &&
+		(stack_passes_through(made, "librdmacm") || stack_passes_through(made, "libmpi.")));
+}
+
 void ledger_add(enum verb_object type, void *object)
 {
 	/* Every public struct but the context's begins with its context. */
@@ -50,6 +63,7 @@ void ledger_add(enum verb_object type, void *object)
 				type == OBJECT_CONTEXT ? object : *(struct ibv_context **)object,
 				.made = stack_capture() };
 
+	made.kept_for_good = is_kept_for_good(type, made.made);
 	check_lock();
 
 	struct holding *entry = find(object) ?: malloc(sizeof(*entry));
@@ -106,13 +120,13 @@ const struct stack *ledger_stack(const void *object)
 	return stack;
 }
 
-/* A context by itself is no leak: librdmacm has no call that closes its own. */
 static void report_if_leaked(const void *place, VISIT order, void *context)
 {
 	struct holding *entry = *(struct holding *const *)place;
 
 	if ((order != postorder && order != leaf) || entry->destroyed ||
-	    entry->type == OBJECT_CONTEXT || (context && entry->context != context))
+	    (context ? entry->context != context || entry->object == context
+		     : entry->kept_for_good))
 		return;
 	entry->destroyed = entry->gone_with_context = context;
 	reportf(FINDING_LEAK, entry->made, "The %s that was made here was still there %s.",

@@ -26,11 +26,15 @@ const struct stack *stack_of_post(void *site, bool whole);
 
 /* Strings are NULL, and the line 0, where they are unknown. */
 struct frame {
-	const char *function, *file, *module;
+	const char *symbol, *file, *module;
 	uintptr_t offset; /* in the module, as addr2line wants it */
 	int line;
+	const char *function; /* the symbol, demangled; it lasts for the visit only */
 };
 
 /* Visits each frame, inlined calls too, up to main or until `visit` returns true. Returns that. */
 bool stack_visit(const struct stack *stack, bool (*visit)(const struct frame *frame, void *context),
 		 void *context);
+
+/* Whether a frame is in a module whose file's name begins so. It needs no lock. */
+bool stack_passes_through(const struct stack *stack, const char *name);

@@ -2,7 +2,9 @@
 #include "device/inspect/check/stack.h"
 
 #include <dlfcn.h>
+#include <libiberty/demangle.h>
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 #ifdef BACKTRACE_HEADER
 #include BACKTRACE_HEADER
@@ -15,13 +17,31 @@ struct walk {
 	void *context;
 	struct frame frame;
 	bool named, stopped, at_main;
+	char demangled[512];
 };
+
+static void append(const char *text, size_t length, void *context)
+{
+	struct walk *walk = context;
+	size_t used = strlen(walk->demangled);
+
+	snprintf(walk->demangled + used, sizeof(walk->demangled) - used, "%.*s", (int)length, text);
+}
+
+/* Without parameters. This demangler does not allocate, so it also serves in a crash. */
+static const char *demangle(struct walk *walk, const char *symbol)
+{
+	walk->demangled[0] = '\0';
+	return symbol && cplus_demangle_v3_callback(symbol, 0, append, walk) ? walk->demangled
+									     : symbol;
+}
 
 static void take_frame(struct walk *walk)
 {
 	walk->named = true;
 	if (walk->frame.file && strstr(walk->frame.file, "infiniband/verbs.h"))
 		return;
+	walk->frame.function = demangle(walk, walk->frame.symbol);
 	walk->stopped = walk->stopped || walk->visit(&walk->frame, walk->context);
 	walk->at_main |= walk->frame.function && !strcmp(walk->frame.function, "main");
 }
@@ -35,7 +55,7 @@ static int take_line(void *context, uintptr_t address, const char *file, int lin
 	(void)address;
 	if (!file || !function)
 		return 0;
-	walk->frame.function = function;
+	walk->frame.symbol = function;
 	walk->frame.file = file;
 	walk->frame.line = line;
 	take_frame(walk);
@@ -49,7 +69,7 @@ static void take_symbol(void *context, uintptr_t address, const char *name, uint
 	(void)start;
 	(void)bytes;
 	if (name)
-		((struct walk *)context)->frame.function = name;
+		((struct walk *)context)->frame.symbol = name;
 }
 
 static void ignore_error(void *context, const char *message, int error)
@@ -130,11 +150,23 @@ bool stack_visit(const struct stack *stack, bool (*visit)(const struct frame *fr
 		walk.frame = (struct frame){ .offset = (uintptr_t)call };
 		walk.named = false;
 		if (dladdr1(call, &symbol, (void **)&module, RTLD_DL_LINKMAP))
-			walk.frame = (struct frame){ symbol.dli_sname, NULL, symbol.dli_fname,
-						     (uintptr_t)call - module->l_addr, 0 };
+			walk.frame = (struct frame){ .symbol = symbol.dli_sname,
+						     .module = symbol.dli_fname,
+						     .offset = (uintptr_t)call - module->l_addr };
 		read_debugging_information(&walk, (uintptr_t)call);
 		if (!walk.named)
 			take_frame(&walk);
 	}
 	return walk.stopped;
+}
+
+bool stack_passes_through(const struct stack *stack, const char *name)
+{
+	Dl_info found;
+
+	for (uint32_t i = 0; i < stack->depth; i++)
+		if (dladdr(stack->frames[i], &found) &&
+		    !strncmp(basename(found.dli_fname), name, strlen(name)))
+			return true;
+	return false;
 }
