@@ -50,7 +50,7 @@ static void print_result(void)
 	require_text(result.hosts[PERF_REMOTE].node);
 	require_text(result.places[PERF_REMOTE].device);
 	perf_print_result(nowhere, &result, &style, 0);
-	json = perf_result_to_json(&result);
+	json = perf_result_to_json(&result, "");
 	assert(json);
 	json_decref(json);
 }
@@ -59,14 +59,17 @@ static void decode_json(json_t *json)
 {
 	struct perf_parameters parameters;
 	const struct perf_test *test;
-	struct perf_path path;
+	struct perf_port port;
+	struct perf_lane lane;
 	uint64_t counts[2];
 	bool flag;
 
 	if (!perf_decode_order(json, &test, &parameters))
 		require_sound(&parameters);
-	if (!perf_decode_path(json, &path))
-		assert(path.slots && path.mtu_bytes >= 256 && path.mtu_bytes <= 4096);
+	if (!perf_decode_port(json, &port))
+		assert(port.mtu_bytes >= 256 && port.mtu_bytes <= 4096);
+	if (!perf_decode_lane(json, &lane))
+		assert(lane.slots);
 	perf_decode_done(json, counts, ARRAY_SIZE(counts));
 	if (!perf_decode_welcome(json, &result.hosts[PERF_REMOTE], &flag) ||
 	    !perf_decode_place(json, &result.places[PERF_REMOTE]) ||
@@ -128,11 +131,11 @@ static size_t record_stream(uint8_t *bytes)
 	perf_control_send_pulse(&control, 1);
 	perf_control_send_json(&control,
 			       perf_encode_welcome(&(struct perf_host){ .node = "far" }, true), "");
-	perf_control_send_json(&control, perf_encode_order(perf_find_test("rc_bw"), &parameters),
+	perf_control_send_json(&control,
+			       perf_encode_order(perf_find_test("rc_bw"), &parameters, NULL), "");
+	perf_control_send_json(&control, perf_encode_port(&(struct perf_port){ .mtu_bytes = 256 }),
 			       "");
-	perf_control_send_json(
-		&control, perf_encode_path(&(struct perf_path){ .mtu_bytes = 256, .slots = 1 }),
-		"");
+	perf_control_send_json(&control, perf_encode_lane(&(struct perf_lane){ .slots = 1 }), "");
 	perf_control_send_json(&control,
 			       perf_encode_place(&(struct perf_place){ .device = "adv0" }), "");
 	perf_control_send_json(&control, perf_encode_done((const uint64_t[]){ 1, 2 }, 2), "");

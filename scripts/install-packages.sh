@@ -9,6 +9,7 @@ declare -A groups=(
 	[test]="ninja-build g++ git libcmocka-dev libopenmpi-dev valgrind
 		ibverbs-utils infiniband-diags rdmacm-utils perftest qperf ucx-utils fio libfabric-bin openmpi-bin
 		netpipe-openmpi iproute2 ethtool tshark python3-scapy iperf3 rsync socat
+		dropbear-bin nftables openssh-client
 		binutils jq util-linux file dpkg-dev pahole groff-base"
 	[lint]="clang-format clang-tidy shellcheck"
 	[package]="file dpkg-dev"

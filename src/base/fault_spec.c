@@ -12,9 +12,6 @@
 #define MAX_TIME_NS (1000000 * NS_PER_S)
 
 static const struct unit percent[] = { { "%", FAULT_CERTAIN / 100 }, { 0 } };
-static const struct unit times[] = {
-	{ "us", NS_PER_US }, { "ms", NS_PER_MS }, { "s", NS_PER_S }, { 0 }
-};
 
 static bool read_chance(const char **text, uint32_t *chance)
 {
@@ -57,15 +54,15 @@ static bool read_status(const char **text, struct fault_rule *rule)
 
 static bool read_moment(const char **text, struct fault_rule *rule)
 {
-	char unit = (*text)[strspn(*text, "0123456789.")];
+	char unit = (*text)[strspn(*text, "0123456789. ")];
 
 	if (unit == '%') {
 		rule->moment = FAULT_BY_CHANCE;
 		return scan_amount(text, percent, FAULT_CERTAIN, &rule->when);
 	}
-	if (unit == 'u' || unit == 'm' || unit == 's') {
+	if (unit && !strchr("+,\t\r\n", unit)) {
 		rule->moment = FAULT_AT_TIME;
-		return scan_amount(text, times, MAX_TIME_NS, &rule->when);
+		return scan_amount(text, time_units, MAX_TIME_NS, &rule->when);
 	}
 	if (!scan_number(text, 1, UINT64_MAX, &rule->when))
 		return false;
@@ -89,7 +86,7 @@ static bool read_effect(const char **text, struct fault_rule *rule)
 	}
 	rule->kind = **text == 'r' ? FAULT_RNR : FAULT_PORT_DOWN;
 	return scan_word(text, rule->kind == FAULT_RNR ? "rnr=" : "port-down=") &&
-	       scan_amount(text, times, MAX_TIME_NS, &rule->duration_ns);
+	       scan_amount(text, time_units, MAX_TIME_NS, &rule->duration_ns);
 }
 
 static bool read_rule(const char **text, struct fault_spec *spec)
@@ -116,9 +113,9 @@ static bool read_item(const char **text, void *result)
 	if (scan_word(text, "corrupt="))
 		return read_chance(text, &spec->corrupt);
 	if (scan_word(text, "delay="))
-		return scan_amount(text, times, MAX_DELAY_NS, &spec->delay_ns);
+		return scan_amount(text, time_units, MAX_DELAY_NS, &spec->delay_ns);
 	if (scan_word(text, "lag="))
-		return scan_amount(text, times, MAX_DELAY_NS, &spec->lag_ns);
+		return scan_amount(text, time_units, MAX_DELAY_NS, &spec->lag_ns);
 	if (scan_word(text, "memlock=")) {
 		spec->has_memlock = true;
 		return scan_amount(text, size_units, UINT64_MAX, &spec->memlock_bytes);

@@ -1,61 +1,43 @@
 /* `adverb report`: turns results of `adverb perf --json` into a page, and checks for regressions.
  */
-#include <getopt.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/util.h"
+#include "base/value.h"
 #include "cli/commands.h"
 #include "cli/message.h"
+#include "cli/options.h"
 #include "perf/report/page.h"
 
-static _Noreturn void print_help(void)
-{
-	puts("Usage: adverb report [OPTION...] A.json [B.json...] >report.html\n\n"
-	     "Makes one self-contained HTML page from up to 8 outputs of `adverb perf --json`.\n\n"
-	     "Options:\n"
-	     "  -o, --output FILE     write the page there, and not to standard output\n"
-	     "  --fail-below PERCENT  exit with 1 if a result of the first file is missing from a\n"
-	     "                        later one, or is worse there by more than this, such as 10%");
-	cli_exit(EXIT_SUCCESS);
-}
+#define FAILURES_SHOWN 100
 
-static double parse_percent(const char *text)
-{
-	char *end;
-	double percent = strtod(text, &end);
+static struct {
+	const char *output, *fail_below, *compare_unlike;
+} given;
 
-	if (end == text || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
-		cli_fail(EXIT_USAGE, "--fail-below must be 0%% to 100%%, not '%s'", text);
-	return percent / 100;
-}
+static const struct own_option options[] = {
+	{ "output", "FILE", "or -o: write the page there, and not to standard output",
+	  &given.output },
+	{ "fail-below", "PERCENT",
+	  "exit with 1 if a later file lacks a result, or it is that much worse",
+	  &given.fail_below },
+	{ "compare-unlike", NULL, "let that compare other hosts, devices and parameters too",
+	  &given.compare_unlike },
+};
 
-static void read_options(int argc, char **argv, const char **output, double *allowed)
-{
-	static const struct option options[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "fail-below", required_argument, NULL, 'f' },
-		{ "help", no_argument, NULL, 'h' },
-		{ .name = NULL },
-	};
-
-	for (int key; (key = getopt_long(argc, argv, ":o:h", options, NULL)) != -1;) {
-		if (key == 'o')
-			*output = optarg;
-		else if (key == 'f')
-			*allowed = parse_percent(optarg);
-		else if (key == 'h')
-			print_help();
-		else if (key == ':')
-			cli_fail(EXIT_USAGE, "%s needs a value", argv[optind - 1]);
-		else
-			cli_fail(EXIT_USAGE,
-				 "unknown option '%s'; `adverb report --help` lists them",
-				 optopt ? (char[]){ '-', (char)optopt, '\0' } : argv[optind - 1]);
-	}
-}
+static const struct usage usage = {
+	.operands = "A.json [B.json...] >report.html",
+	.description = "Makes one self-contained HTML page from outputs of `adverb perf --json`,\n"
+		       "and compares the later ones with the first.",
+	.options = options,
+	.option_count = ARRAY_SIZE(options),
+	.letters = "o",
+	.mixes = true,
+	.has_no_settings = true,
+};
 
 /* So that a slip, as in `-o *.json`, loses no results. */
 static FILE *open_output(const char *path)
@@ -77,69 +59,63 @@ static FILE *open_output(const char *path)
 	return file;
 }
 
-static void tell_regression(const struct report_run *base, const struct report_run *run,
-			    const struct report_entry *was)
+static void tell_failure(void *context __attribute__((unused)), const char *text)
 {
-	const struct report_entry *entry = report_match(run, was);
-	double loss = report_loss(was, entry);
-	char *verdict = isnan(loss)
-				? cli_format("%s", entry ? "has no figure" : "is missing")
-				: cli_format("is %.1f%% worse than in %s", 100 * loss, base->path);
-
-	cli_note("%s: %s at %.0f bytes %s", run->path, was->name, was->bytes, verdict);
-	free(verdict);
+	cli_note("%s", text);
 }
 
-static bool passes(const struct report_run *runs, size_t count, double allowed)
+static bool passes(const struct report *report)
 {
-	size_t compared = 0, failed = 0;
+	struct report_tally tally = report_run_gate(report, FAILURES_SHOWN, tell_failure, NULL);
 
-	for (size_t run = 1; run < count; run++)
-		for (const struct report_entry *was = runs->entries;
-		     was < runs->entries + runs->count; was++) {
-			compared += was->figure != PERF_NO_FIGURE;
-			if (!report_regresses(was, report_match(&runs[run], was), allowed))
-				continue;
-			tell_regression(runs, &runs[run], was);
-			failed++;
-		}
-	if (!compared)
-		cli_fail(EXIT_FAILURE,
-			 "every test of %s failed, so there is nothing to compare with",
-			 runs->path);
-	return !failed;
+	if (!tally.compared)
+		cli_note("every test of %s failed, so there is nothing to compare with",
+			 report->runs->path);
+	if (tally.failed > FAILURES_SHOWN)
+		cli_note("and %zu more", tally.failed - FAILURES_SHOWN);
+	return tally.compared && !tally.failed;
 }
 
-int report_main(int argc, char **argv)
+static void write_page(const struct report *report)
 {
-	static struct report_run runs[REPORT_RUNS_MAX];
-	const char *output = NULL;
-	double allowed = -1;
-	FILE *page = stdout;
-	size_t count;
+	FILE *page = given.output ? open_output(given.output) : stdout;
+
+	/* On a terminal a check gives only its verdict. */
+	if (given.output || !isatty(STDOUT_FILENO))
+		report_write_page(page, report);
+	if (given.output && (ferror(page) | fclose(page)))
+		cli_fail(EXIT_FAILURE, "cannot write %s: %s", given.output, strerror(errno));
+}
+
+int report_main(int argc __attribute__((unused)), char **argv)
+{
+	static struct report_run *runs;
+	char **paths = options_parse(&usage, argv);
+	struct report report = { .allowed = -1, .compares_unlike = given.compare_unlike };
 	bool passed;
 
-	read_options(argc, argv, &output, &allowed);
-	count = (size_t)(argc - optind);
-	if (!count || count > REPORT_RUNS_MAX)
-		cli_fail(EXIT_USAGE, "name 1 to %d files that `adverb perf --json` wrote",
-			 REPORT_RUNS_MAX);
-	if (allowed >= 0 && count < 2)
+	while (paths[report.count])
+		report.count++;
+	if (given.fail_below && !parse_percent(given.fail_below, &report.allowed))
+		cli_fail(EXIT_USAGE, "--fail-below must be 0%% to 100%%, not '%s'",
+			 given.fail_below);
+	if (!report.count)
+		cli_fail(EXIT_USAGE, "name the files that `adverb perf --json` wrote");
+	if (given.fail_below && report.count < 2)
 		cli_fail(EXIT_USAGE, "--fail-below needs a second file, to compare with the first");
-	if (!output && allowed < 0 && isatty(STDOUT_FILENO))
+	if (!given.output && !given.fail_below && isatty(STDOUT_FILENO))
 		cli_fail(EXIT_USAGE, "the page is HTML; give --output report.html, or redirect it");
-	for (size_t i = 0; i < count; i++)
-		if (report_read_run(argv[optind + (int)i], &runs[i]))
+	if (!(report.runs = runs = calloc(report.count, sizeof(*runs))))
+		cli_fail(EXIT_FAILURE, "out of memory");
+	for (size_t i = 0; i < report.count; i++)
+		if (report_read_run(paths[i], &runs[i]))
 			cli_fail(EXIT_FAILURE, "%s", perf_last_error());
-	if (output)
-		page = open_output(output);
-	/* On a terminal a check gives only its verdict. */
-	if (output || !isatty(STDOUT_FILENO))
-		report_write_page(page, runs, count, allowed);
-	if (output && (ferror(page) | fclose(page)))
-		cli_fail(EXIT_FAILURE, "cannot write %s: %s", output, strerror(errno));
-	passed = allowed < 0 || passes(runs, count, allowed);
-	for (size_t i = 0; i < count; i++)
+	if (report_name_entries(runs, report.count))
+		cli_fail(EXIT_FAILURE, "%s", perf_last_error());
+	write_page(&report);
+	passed = !given.fail_below || passes(&report);
+	for (size_t i = 0; i < report.count; i++)
 		report_free_run(&runs[i]);
+	free(runs);
 	return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -21,9 +21,15 @@ struct call {
 	bool ignores_quit;
 };
 
+static void note(const struct call *call, bool is_warning, const char *text)
+{
+	if (call->client->on_note)
+		call->client->on_note(call->client->context, is_warning, text);
+}
+
 static void warn(const struct call *call, const char *text)
 {
-	call->client->on_note(call->client->context, true, text);
+	note(call, true, text);
 }
 
 static int send_request(struct call *call)
@@ -37,7 +43,11 @@ static int send_request(struct call *call)
 
 	if (fd < 0)
 		return perf_fail(fd, "%s%s", adv_last_error(),
-				 fd == -ECONNREFUSED ? "; start `adverb perf --listen` there" : "");
+				 fd == -ECONNREFUSED && !client->secret
+					 ? "; start `adverb perf --listen` there"
+				 : fd == -ENXIO
+					 ? ""
+					 : "; see whether the link is up, and that TCP port open");
 	perf_control_init(&call->control, fd, true, result->parameters[PERF_LOCAL].timeout_ns);
 	call->control.host = client->host;
 	call->control.debug = client->debug;
@@ -55,7 +65,8 @@ static void hang_up(struct call *call)
 
 static int await_turn(struct call *call)
 {
-	uint64_t wait_ns = max_u64(call->client->wait_ns, QUEUE_WAIT_MIN_NS);
+	uint64_t wait_ns = call->client->secret ? 2 * call->control.patience_ns
+						: max_u64(call->client->wait_ns, QUEUE_WAIT_MIN_NS);
 	uint64_t deadline_ns = clock_now_ns() + wait_ns;
 	uint8_t ahead, told = 0;
 	char text[PERF_TEXT_BYTES];
@@ -73,7 +84,7 @@ static int await_turn(struct call *call)
 		told = ahead;
 		snprintf(text, sizeof(text), "the server is busy; waiting behind %u other client%s",
 			 ahead, ahead == 1 ? "" : "s");
-		call->client->on_note(call->client->context, false, text);
+		note(call, false, text);
 	}
 	error = error
 			?: perf_decode_welcome(json, &call->result->hosts[PERF_REMOTE],
@@ -90,10 +101,11 @@ static int check_stock_can(const struct perf_parameters *parameters)
 		if (row->flags & PERF_NEEDS_ADVERB && perf_is_given(parameters, id) &&
 		    (id == PERF_LOAD ? !!perf_load_of(parameters)
 				     : perf_parameter_number(parameters, id) > row->minimum))
-			return perf_fail(-EOPNOTSUPP,
-					 "the server is a stock qperf, and --%s needs "
-					 "`adverb perf --listen` there",
-					 row->option);
+			return perf_fail(
+				-EOPNOTSUPP,
+				"the server is a stock qperf or an older adverb, and --%s needs "
+				"`adverb perf --listen` there",
+				row->option);
 	}
 	return 0;
 }
@@ -162,10 +174,11 @@ static int agree(struct call *call)
 	if (error || !result->extended)
 		return error ?: agree_with_stock(call);
 	return await_turn(call)
-		       ?: perf_control_send_json(
-				  &call->control,
-				  perf_encode_order(result->test, &result->parameters[PERF_REMOTE]),
-				  "the parameters");
+		       ?: perf_control_send_json(&call->control,
+						 perf_encode_order(result->test,
+								   &result->parameters[PERF_REMOTE],
+								   call->client->secret),
+						 "the parameters");
 }
 
 static void take_round(void *context, const struct perf_tally tallies[PERF_SIDES])
@@ -222,8 +235,8 @@ static int measure(struct call *call, struct perf_session *session)
 	perf_compute_figures(result->test, result->tallies, &figures);
 	if (figures.main > 0)
 		return 0;
-	return perf_fail(-ETIMEDOUT, "no message got through in the test's time; the path may drop "
-				     "them all, or those of this size");
+	return perf_fail(-ETIMEDOUT, "no message got through in the test's time; %s",
+			 session->flows->stall_causes);
 }
 
 static int fetch_configuration(struct call *call)
@@ -243,7 +256,7 @@ static int fetch_configuration(struct call *call)
 static int end_server(struct call *call)
 {
 	if (call->ignores_quit)
-		call->client->on_note(call->client->context, false, "the server ignores quit");
+		note(call, false, "the server ignores quit");
 	return perf_control_synchronize(&call->control);
 }
 
@@ -271,8 +284,9 @@ static void record_failure(struct call *call, int error)
 	if (control->fd >= 0)
 		perf_control_report_failure(control, LINGER_NS);
 	snprintf(errors[PERF_REMOTE], PERF_TEXT_BYTES, "%s", control->peer_error);
-	if (!call->client->host && !*control->peer_error)
-		perf_local_end(call->client->local, errors[PERF_REMOTE], PERF_TEXT_BYTES);
+	if (!call->client->host)
+		perf_local_end(call->client->local,
+			       *control->peer_error ? NULL : errors[PERF_REMOTE], PERF_TEXT_BYTES);
 }
 
 static int try_once(const struct perf_client *client, const struct perf_test *test,
@@ -284,6 +298,8 @@ static int try_once(const struct perf_client *client, const struct perf_test *te
 
 	memset(result, 0, sizeof(*result));
 	result->test = test;
+	result->server = client->host;
+	result->date = time(NULL);
 	for (enum perf_side side = 0; side < PERF_SIDES; side++) {
 		result->parameters[side] = parameters[side];
 		perf_settle_parameters(test, &result->parameters[side]);

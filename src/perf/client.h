@@ -8,6 +8,7 @@ struct perf_client {
 	const char *host; /* NULL: use `local` */
 	uint16_t port;
 	uint64_t wait_ns; /* for a server that is not listening yet */
+	const char *secret; /* of a cluster's server, which has no other clients to wait behind */
 	struct perf_local *local;
 	bool debug;
 	bool wants_configuration; /* even from a stock server, which takes a second request */

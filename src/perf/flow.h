@@ -33,10 +33,11 @@ struct perf_flow {
 	uint64_t *memory_left_bytes; /* of the session; see perf_flow_reserve() */
 	uint32_t message_bytes;
 	bool leads;
-	bool is_load;
+	bool is_first, is_load;
 	void *state; /* the driver's */
 	struct perf_place place; /* the driver's, through perf_flow_open_device() */
 	bool on_ethernet; /* likewise */
+	const char *stall_causes; /* why no message might get through; the driver may know better */
 
 	/* Set before each round. */
 	uint64_t limit; /* the most messages to start */
@@ -67,8 +68,16 @@ int perf_flow_reserve(struct perf_flow *flow, uint64_t bytes);
 /* Opens the device and GID that the parameters name, or else those that the route suggests. */
 int perf_flow_open_device(struct perf_flow *flow, struct adv_device **device);
 
+static inline bool perf_is_iwarp(const struct adv_device_info *device)
+{
+	return device->context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 /* Records which port the flow uses. perf_flow_open_device() does this itself. */
 void perf_flow_set_place(struct perf_flow *flow, const struct adv_device *device);
+
+/* A driver's `count_retransmissions`. The session's first flow counts for the whole port. */
+bool perf_flow_count_port_retransmissions(const struct perf_flow *flow, uint64_t *count);
 
 /* Whether the peer can be reached from that port by a LID alone. */
 bool perf_flow_lids_reach_peer(const struct perf_flow *flow);

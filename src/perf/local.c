@@ -24,6 +24,10 @@ static _Noreturn void be_server(int fd, bool debug)
 	uint8_t request[PERF_REQUEST_BYTES];
 	struct perf_control control;
 
+	/* The parent's handlers finish its output. It takes this process with it. */
+	signal(SIGINT, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGTERM, SIG_DFL);
 	/* Had the parent died before this, the socket would say so. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	do {

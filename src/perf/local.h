@@ -8,7 +8,7 @@ struct perf_local {
 	int fd; /* the control connection of all its tests */
 };
 
-/* Call it before the process has used RDMA or made a thread: it forks. */
+/* It forks, so call it while no test is open. A test that fails ends the child. */
 int perf_local_start(struct perf_local *local, bool debug);
 
 /* The child is gone when this returns. If a signal had ended it, `fate` says so. */

@@ -59,6 +59,8 @@ void perf_compute_figures(const struct perf_test *test, const struct perf_tally 
 		figures->messages_received += figures->received[side].messages;
 		bytes_sent += (double)figures->sent[side].bytes;
 		bytes_received += (double)figures->received[side].bytes;
+		figures->retransmissions += tallies[side].retransmissions;
+		figures->knows_retransmissions |= tallies[side].counts_retransmissions;
 		load_bytes += (double)tallies[side].load_bytes;
 		/* A socket's sender is done while its last messages are still under way. */
 		figures->seconds = fmax(figures->seconds, seconds);

@@ -1,5 +1,7 @@
 /* What came of a test, and the figures that follow from it. */
 #pragma once
+#include <time.h>
+
 #include "perf/error.h"
 #include "perf/host.h"
 #include "perf/tally.h"
@@ -12,6 +14,8 @@ struct perf_result {
 	struct perf_parameters parameters[PERF_SIDES]; /* as they were used */
 	struct perf_host hosts[PERF_SIDES];
 	struct perf_place places[PERF_SIDES];
+	const char *server; /* as the user named it; NULL for a peer process */
+	time_t date; /* when it began */
 	bool extended;
 	uint32_t message_bytes;
 	struct perf_tally tallies[PERF_SIDES]; /* of all repeats */
@@ -26,6 +30,8 @@ struct perf_result {
 struct perf_figures {
 	struct perf_count sent[PERF_SIDES], received[PERF_SIDES];
 	uint64_t messages_sent, messages_received, messages_lost;
+	uint64_t retransmissions; /* of the sides that count them */
+	bool knows_retransmissions;
 	double seconds;
 	double send_bw, recv_bw, msg_rate, load_bw;
 	double send_cost, recv_cost;

@@ -118,10 +118,9 @@ static int check_worker(struct round *round, struct watch *watch)
 		prod_if_overdue(round, watch);
 	if (is_leading(flow) &&
 	    round->now_ns - watch->progress_ns > round->control->patience_ns + SILENCE_MIN_NS)
-		return perf_fail(-ETIMEDOUT,
-				 "no message has got through for %.3g s; the path may drop them "
-				 "all, or those of this size",
-				 (double)(round->now_ns - watch->progress_ns) / 1e9);
+		return perf_fail(-ETIMEDOUT, "no message has got through for %.3g s; %s",
+				 (double)(round->now_ns - watch->progress_ns) / 1e9,
+				 flow->stall_causes);
 	return perf_worker_error(&watch->worker);
 }
 
@@ -183,8 +182,9 @@ static int drain(struct round *round, uint64_t straggler_ns)
 			continue;
 		if (quiet_ns > round->control->patience_ns)
 			return perf_fail(-ETIMEDOUT,
-					 "%" PRIu64 " messages were due, and %" PRIu64 " arrived",
-					 round->expected[i], received);
+					 "%" PRIu64 " messages were due, and %" PRIu64
+					 " arrived; %s",
+					 round->expected[i], received, flow->stall_causes);
 		round->over = false;
 	}
 	return 0;
@@ -318,6 +318,19 @@ static void add_flows(const struct round *round, struct perf_tally *tally)
 	tally->active_ns = last_ns > first_ns ? last_ns - first_ns : 0;
 }
 
+static bool count_retransmissions(const struct round *round, uint64_t *count)
+{
+	bool is_known = false;
+
+	for (size_t i = 0; i < round->count; i++) {
+		const struct perf_flow *flow = flow_at(round, i);
+
+		is_known |=
+			!flow->is_load && flow->test->driver->count_retransmissions(flow, count);
+	}
+	return is_known;
+}
+
 /* The flows that only answer are running before the peer is told to begin. */
 static int play(struct round *round, struct perf_tally *tally)
 {
@@ -351,6 +364,7 @@ int perf_run_round(struct perf_session *session, uint64_t number, struct perf_ta
 		.number = number,
 		.time_ns = number ? session->parameters.time_ns : session->parameters.warm_up_ns,
 	};
+	uint64_t resent_before = 0, resent_after = 0;
 	int error;
 
 	if (!round.watches)
@@ -361,12 +375,15 @@ int perf_run_round(struct perf_session *session, uint64_t number, struct perf_ta
 		perf_flow_reset(flow_at(&round, i), !number, round.news_fd);
 	}
 	*tally = (struct perf_tally){ .cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN) };
+	count_retransmissions(&round, &resent_before);
 	error = round.news_fd < 0 ? perf_fail_errno("cannot make an eventfd") : play(&round, tally);
 	for (size_t i = 0; i < round.count; i++) {
 		perf_worker_join(&round.watches[i].worker);
 		error = error ?: perf_worker_error(&round.watches[i].worker);
 	}
 	add_flows(&round, tally);
+	tally->counts_retransmissions = count_retransmissions(&round, &resent_after);
+	tally->retransmissions = max_u64(resent_after, resent_before) - resent_before;
 	if (round.news_fd >= 0)
 		close(round.news_fd);
 	free(round.watches);

@@ -10,6 +10,12 @@
 /* For setting up, and for the messages that are under way when the time is up. */
 #define SLACK_NS (10 * NS_PER_S)
 
+static int refuse_stranger(void)
+{
+	return perf_fail(-EACCES, "this server belongs to a run of `adverb perf --hosts`; wait for "
+				  "its end, or start one on another port");
+}
+
 static int take_order(struct perf_session *session, const struct perf_limits *limits)
 {
 	struct perf_host host;
@@ -21,6 +27,8 @@ static int take_order(struct perf_session *session, const struct perf_limits *li
 				       perf_encode_welcome(&host, limits->ignores_quit), "a welcome") ?:
 		perf_control_receive_json(session->control, &json, "the parameters") ?:
 		perf_decode_order(json, &session->test, &session->parameters);
+	if (!error && limits->secret && !perf_order_has_secret(json, limits->secret))
+		error = refuse_stranger();
 	json_decref(json);
 	return error;
 }
@@ -67,8 +75,9 @@ int perf_serve(struct perf_control *control, const uint8_t request[PERF_REQUEST_
 	       const struct perf_limits *limits)
 {
 	struct perf_session session = { .control = control };
-	int result = control->extended
-			     ? take_order(&session, limits)
+	int result = control->extended ? take_order(&session, limits)
+		     : limits->secret
+			     ? refuse_stranger()
 			     : perf_decode_request(request, &session.test, &session.parameters);
 
 	if (!result)

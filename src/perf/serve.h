@@ -10,6 +10,7 @@ struct perf_limits {
 	uint64_t memory_bytes;
 	uint64_t time_ns; /* 0 for none */
 	bool ignores_quit;
+	const char *secret; /* if set, only a client that knows it is served */
 };
 
 /*

@@ -44,7 +44,8 @@ static void log_failure(const struct server *server, const union ip_address *cli
 {
 	char address[IP_TEXT_BYTES];
 
-	server->options->on_failure(ip_text(client, address), side, cause);
+	if (server->options->on_failure)
+		server->options->on_failure(ip_text(client, address), side, cause);
 }
 
 static bool has_request(const struct client *client)
@@ -251,33 +252,27 @@ static void await_news(struct server *server)
 		admit(server);
 }
 
-static int listen_as_told(const struct perf_server_options *options, uint16_t *port)
+int perf_listen(struct perf_server_options *options)
 {
-	int fd = adv_socket_listen(*options->address ? options->address : "::", port);
+	int fd = adv_socket_listen(*options->address ? options->address : "::", &options->port);
 
 	if (fd < 0 && fd != -EADDRINUSE && !*options->address)
-		fd = adv_socket_listen("0.0.0.0", port);
+		fd = adv_socket_listen("0.0.0.0", &options->port);
 	if (fd == -EADDRINUSE)
 		return perf_fail(fd, "%s; end that server, or give --listen_port",
 				 adv_last_error());
-	return perf_check(fd);
+	options->listener = fd;
+	return fd < 0 ? perf_check(fd) : 0;
 }
 
-int perf_run_server(const struct perf_server_options *options)
+void perf_run_server(const struct perf_server_options *options)
 {
-	uint16_t port = options->port;
-	struct server server = {
-		.options = options,
-		.listener = listen_as_told(options, &port),
-		.child_fd = -1,
-	};
+	struct server server = { .options = options,
+				 .listener = options->listener,
+				 .child_fd = -1 };
 
-	if (server.listener < 0)
-		return server.listener;
 	/* An inherited SIG_IGN would hide the children's exit codes. */
 	signal(SIGCHLD, SIG_DFL);
-	if (options->on_listening)
-		options->on_listening(port);
 	while (!server.quits) {
 		tend_queue(&server);
 		await_news(&server);
@@ -287,5 +282,4 @@ int perf_run_server(const struct perf_server_options *options)
 		perf_set_error("another client told the server to quit");
 		refuse(&server, &server.clients[0]);
 	}
-	return 0;
 }

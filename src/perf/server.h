@@ -9,10 +9,14 @@ struct perf_server_options {
 	uint64_t patience_ns; /* for a client's request */
 	struct perf_limits limits;
 	bool debug;
-	void (*on_listening)(uint16_t port); /* may be NULL */
-	/* `client` is an address, and `side` is "client" or "server". Called in children too. */
+	int listener;
+	/* `client` is an address, and `side` is "client" or "server". Called in children too; may
+	 * be NULL. */
 	void (*on_failure)(const char *client, const char *side, const char *cause);
 };
 
-/* Returns 0 once a client has asked it to quit. */
-int perf_run_server(const struct perf_server_options *options);
+/* Sets `listener`, and `port` if that was 0. */
+int perf_listen(struct perf_server_options *options);
+
+/* Returns once a client has asked it to quit. */
+void perf_run_server(const struct perf_server_options *options);

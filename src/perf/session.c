@@ -38,6 +38,8 @@ static void set_up_flow(struct perf_session *session, struct perf_flow *flow, si
 	flow->test = session->test;
 	flow->control = session->control;
 	flow->memory_left_bytes = &session->memory_left_bytes;
+	flow->is_first = !index;
+	flow->stall_causes = "the path may drop them all, or those of this size";
 	*parameters = session->parameters;
 	if (parameters->affinity)
 		parameters->affinity += index;

@@ -35,6 +35,8 @@ void perf_tally_merge(struct perf_tally *into, const struct perf_tally *from)
 		into->counts[direction].errors += from->counts[direction].errors;
 	}
 	into->active_ns += from->active_ns;
+	into->retransmissions += from->retransmissions;
+	into->counts_retransmissions |= from->counts_retransmissions;
 	into->load_bytes += from->load_bytes;
 	perf_histogram_merge(&into->round_trips, &from->round_trips);
 }

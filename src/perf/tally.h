@@ -37,6 +37,8 @@ struct perf_tally {
 	/* A stock qperf tells none of these. */
 	uint64_t active_ns; /* from the first message to the last */
 	uint64_t load_bytes; /* that the load delivered */
+	uint64_t retransmissions;
+	bool counts_retransmissions;
 	struct perf_histogram round_trips;
 };
 

@@ -12,6 +12,8 @@ struct perf_driver {
 	int (*run)(struct perf_flow *flow);
 	/* Called if `open` set the flow's `state`, whether or not it succeeded. */
 	void (*close)(struct perf_flow *flow);
+	/* Adds the flow's count so far, between rounds. False if nothing counts them. */
+	bool (*count_retransmissions)(const struct perf_flow *flow, uint64_t *count);
 };
 
 enum perf_figure { PERF_NO_FIGURE, PERF_LATENCY, PERF_BANDWIDTH, PERF_RATE };
@@ -22,6 +24,7 @@ enum perf_test_flags {
 	PERF_WHOLE_TRIP = 1 << 2, /* the latency is that of a whole round trip, not half of one */
 	PERF_STOCK_COUNTS = 1 << 3, /* a stock qperf ends this test by --no_msgs */
 	PERF_ALWAYS_VERIFIES = 1 << 4, /* even without --verify */
+	PERF_PULLS = 1 << 5, /* the data go to the side that leads */
 };
 
 /* What the session does for every test that has a figure. */

@@ -49,9 +49,25 @@ test_tables_are_printed_without_a_terminal_and_hold_only_text() {
 	exits 0 "$adverb" top --interval 0.01 --pid "$subject"
 	is_plain_text
 	mentions out 'RC a"b\c??[2J?'
-	awk '$2 == "engine" && $3 == 1 && $10 == 6 { found = 1 } END { exit !found }' out ||
+	grep -A 1 -E "^ *$subject engine +1 +0 " out | grep -E '^ +DEBT 6$' >/dev/null ||
 		fail "no process with one QP and a debt of 6: $(<out)"
 	grep -qE "^ *$subject engine +1 +9 +4096 +0 +[1-9] few$" out || fail "$(<out)"
+}
+
+test_namespaces_are_told_apart_within_80_columns() {
+	local privilege=() network
+
+	((EUID == 0)) || privilege=(--map-current-user)
+	in_background subject unshare --net "${privilege[@]}" "$programs/top-subject" engine
+	eventually grep -qs ready subject.out
+	network=$(stat -Lc %i "/proc/$!/ns/net")
+	exits 0 "$adverb" top --interval '10 ms' --pid $!
+	(($(grep -c "^ *$! $network " out) == $(grep -c "^ *$! " out))) || fail "$(<out)"
+	# With the longest name.
+	awk '/NAME$/ && length($0) - length("NAME") + 20 > 80 || length($0) > 80 { exit 1 }' out ||
+		fail "too wide: $(<out)"
+	exits 0 "$adverb" top --json --interval 10ms --pid $!
+	json_holds ".processes | length > 0 and all(.netns == \"$network\")"
 }
 
 test_prometheus_labels_are_escaped_and_series_are_distinct() {

@@ -87,6 +87,14 @@ test_a_failure_keeps_the_results_before_it_as_valid_json() {
 	mentions err 'rc_bw: client and server: there is no RDMA device nonesuch'
 }
 
+test_a_failure_stops_nothing_and_results_say_when_and_how() {
+	exits 1 "$adverb" perf --json -to 30 -n 1 -oo 'm:4 KiB:8K:*2' ud_lat -cm1 rc_lat
+	json_holds 'map([.test, has("error")]) ==
+		[["ud_lat", false], ["ud_lat", true], ["rc_lat", false], ["rc_lat", false]]'
+	json_holds 'all((now - (.date | fromdate) | fabs) < 600 and
+		.command == "adverb perf --json -to 30 -n 1 -oo \u0027m:4 KiB:8K:*2\u0027 ud_lat -cm1 rc_lat")'
+}
+
 test_an_interrupted_run_keeps_the_results_before_it_as_valid_json() {
 	in_background perf "$adverb" perf --json -to 30 -t 0.01 -cp 0 rc_lat -t 60 rc_lat
 	eventually test -s perf.out

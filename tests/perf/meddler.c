@@ -1,7 +1,8 @@
 /*
  * Preloaded into `adverb perf`. SPOIL=N damages a process's Nth request or message, and
  * SPOIL_OPERATION=N its Nth operation on an endpoint. LOSE=N drops its Nth datagram, SHOW=1 prints
- * the paths that its QPs are given, and HOST_NAME renames its host.
+ * the paths that its QPs are given, SHOW_SENDS=1 each request, and HOST_NAME renames its host.
+ * In a stock qperf, CLAIM_LID=N names that LID to the peer.
  */
 #include <adverb/endpoint.h>
 #include <dlfcn.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #define NEXT(function) ((typeof(&(function)))dlsym(RTLD_NEXT, #function))
 #pragma GCC visibility push(default)
@@ -30,6 +32,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *given, struct ibv_se
 	struct ibv_send_wr request = *given;
 
 	count++;
+	if (getenv("SHOW_SENDS"))
+		fputs("posts a request\n", stderr);
 	if (!is_turn_of("SPOIL", count))
 		return real_post_send(qp, given, bad);
 	if (request.opcode == IBV_WR_RDMA_READ)
@@ -45,7 +49,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *given, struct ibv_se
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	if (getenv("SPOIL") && context->ops.post_send != post_send) {
+	if ((getenv("SPOIL") || getenv("SHOW_SENDS")) && context->ops.post_send != post_send) {
 		real_post_send = context->ops.post_send;
 		context->ops.post_send = post_send;
 	}
@@ -81,6 +85,16 @@ ssize_t sendto(int fd, const void *buf, size_t n, int flags, __CONST_SOCKADDR_AR
 		((char *)(uintptr_t)buf)[n / 2] ^= 1;
 	return is_turn_of("LOSE", count) ? (ssize_t)n
 					 : NEXT(sendto)(fd, buf, n, flags, addr, addr_len);
+}
+
+/* qperf describes its QP in 40 bytes, with the LID after the first 8. */
+ssize_t write(int fd, const void *buf, size_t n)
+{
+	const char *lid = getenv("CLAIM_LID");
+
+	if (lid && n == 40)
+		((uint32_t *)(uintptr_t)buf)[2] = htole32((uint32_t)strtoul(lid, NULL, 10));
+	return NEXT(write)(fd, buf, n);
 }
 
 static void spoil_in_turn(const struct adv_operation *operation)

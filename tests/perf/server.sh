@@ -32,7 +32,7 @@ test_it_outlives_rubbish_and_silence() {
 	serve --
 	exec {silent}<>"/dev/tcp/127.0.0.1/$port"
 	for text in 'GET / HTTP/1.0\r\n\r\n' '\0\0\4\0\0\0\377\377%0192d' '\0\0\4\0\0\0\15\0%0192d' '\0\0\4\0' \
-		'\0\0\4\0%0187dadverb-1\0J\377\377\377' '\0\0\4\0%0187dadverb-1\0J\2\0\0{}'; do
+		'\0\0\4\0%0187dadverb-2\0J\377\377\377' '\0\0\4\0%0187dadverb-2\0J\2\0\0{}'; do
 		# shellcheck disable=SC2059 # it is a format
 		(printf "$text" >"/dev/tcp/127.0.0.1/$port") || true
 	done

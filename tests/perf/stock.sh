@@ -18,7 +18,6 @@ pairing() {
 	eventually listens "$4"
 	timeout 90 "${client[@]}" -t 1 "${@:5}" >"$1" 2>"$1.err" || status=$?
 	timeout 90 "${client[@]}" quit >/dev/null || kill $!
-	! grep -q 'no message got through' "$1" || status=0
 	wait $! || status=$?
 	((!status)) || fail "exit code $status from $3 ${*:4}" "$(cat "$1" "$1.err" "$1.server")"
 }
@@ -40,22 +39,17 @@ layout_of() {
 }
 
 # compare HOST TEST [OPTION...]
-# A stock qperf has one second by the clock. If a busy machine takes all of it, counts are zero and
-# their lines are left out, so that is tried again. An error is not.
 compare() {
 	local other name=case-$port
 
-	for _ in 1 2 3 4; do
-		port=$((port + 1)) pairing "$name.stock" "$PWD/qperf" "$stock" "$1" "${@:3}" "$2" &
-		other=$!
-		pairing "$name.ours" "$stock" "$PWD/qperf" "$1" "${@:3}" "$2"
-		wait "$other"
-		if layout_of "$name.stock" "$*" && layout_of "$name.ours" "$*" &&
-			cmp -s "$name.stock.layout" "$name.ours.layout"; then
-			return
-		fi
-	done
-	fail "no figure, or the lines differ, for: $*" "$(cat "$name.stock" "$name.ours")"
+	port=$((port + 1)) pairing "$name.stock" "$PWD/qperf" "$stock" "$1" "${@:3}" "$2" &
+	other=$!
+	pairing "$name.ours" "$stock" "$PWD/qperf" "$1" "${@:3}" "$2"
+	wait "$other"
+	if ! layout_of "$name.stock" "$*" || ! layout_of "$name.ours" "$*" ||
+		! cmp -s "$name.stock.layout" "$name.ours.layout"; then
+		fail "no figure, or the lines differ, for: $*" "$(cat "$name.stock" "$name.ours")"
+	fi
 }
 
 await_cases() {

@@ -248,7 +248,16 @@ static void examine_device(struct ibv_device *device)
 										  : "InfiniBand",
 				       active ? "active" : "not active", 128 << attr.active_mtu),
 			    active ? NULL : "it carries nothing", active ? NULL : cure);
-		if (active)
+		if (active && device->transport_type == IBV_TRANSPORT_IWARP)
+			doctor_says(
+				"iwarp", HEALTH_WARNING,
+				cli_format("%s is iWARP, and connects only through librdmacm",
+					   name),
+				"it has no UD, UC or XRC, so the endpoint, the libfabric provider "
+				"and "
+				"programs that swap QP numbers cannot use it",
+				"use RC by host name: adv_qp_dial, perftest's -R, qperf's -cm1");
+		else if (active)
 			examine_gids(context, port, &attr);
 	}
 	if (context)

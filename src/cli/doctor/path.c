@@ -12,9 +12,10 @@
 
 #include "base/clock.h"
 #include "cli/doctor/doctor.h"
+#include "cli/doctor/loss.h"
 #include "cli/message.h"
 
-#define GREETING "adverb-doctor/1"
+#define GREETING "adverb-doctor/2"
 #define ROUND_TRIPS 20
 #define FULL_BYTES 4096U /* the largest MTU */
 
@@ -23,6 +24,13 @@ struct rig {
 	struct adv_engine *engine;
 	struct adv_qp *qp;
 };
+
+/* iWARP runs over TCP, which hides loss, and has no datagrams to count it with. */
+static bool is_iwarp(const struct rig *rig)
+{
+	return adv_device_query(rig->device)->context->device->transport_type ==
+	       IBV_TRANSPORT_IWARP;
+}
 
 static void close_rig(struct rig *rig)
 {
@@ -77,11 +85,18 @@ static bool port_is_closed(const char *host)
 	return closed;
 }
 
-static void explain_failed_dial(int error, const char *host)
+static void explain_failed_dial(const struct rig *rig, int error, const char *host, uint16_t port)
 {
 	const char *listen_there = "run `adverb doctor --listen ITS-ADDRESS` there, and try again";
 
-	if (error == -ECONNREFUSED || error == -ECONNABORTED)
+	if (is_iwarp(rig))
+		doctor_says("path", HEALTH_FAILED,
+			    cli_format("no doctor answers iWARP on TCP port %u of %s: %s", port,
+				       host,
+				       error == -ECONNABORTED ? "something else does"
+							      : adv_last_error()),
+			    NULL, listen_there);
+	else if (error == -ECONNREFUSED || error == -ECONNABORTED)
 		doctor_says("path", HEALTH_OK,
 			    cli_format("%s answers RoCE, so small packets pass both ways", host),
 			    "large packets are not tested", listen_there);
@@ -122,8 +137,9 @@ static int echo(struct adv_qp *qp, uint32_t bytes, uint64_t timeout_ns, uint64_t
 	return 0;
 }
 
-static void examine_connection(struct adv_qp *qp, const char *host, uint64_t timeout_ns)
+static void examine_connection(const struct rig *rig, const char *host, uint64_t timeout_ns)
 {
+	struct adv_qp *qp = rig->qp;
 	uint32_t mtu_bytes = adv_qp_query(qp)->mtu_bytes;
 	uint64_t best_ns;
 
@@ -136,17 +152,22 @@ static void examine_connection(struct adv_qp *qp, const char *host, uint64_t tim
 		    cli_format("connected to %s; a round trip takes %.1f us", host,
 			       (double)best_ns / NS_PER_US),
 		    NULL, NULL);
-	if (echo(qp, FULL_BYTES, timeout_ns, &best_ns))
+	if (echo(qp, FULL_BYTES, timeout_ns, &best_ns)) {
 		doctor_says(
 			"path-mtu", HEALTH_FAILED,
 			cli_format("packets with %u bytes of payload get no echo", mtu_bytes),
 			"small messages work, and large ones end with RETRY_EXC_ERR",
 			"lower the MTU of both hosts' interfaces to that of the narrowest link");
+		return;
+	}
+	doctor_says("path-mtu", HEALTH_OK,
+		    cli_format("packets with %u bytes of payload pass both ways", mtu_bytes), NULL,
+		    NULL);
+	if (is_iwarp(rig))
+		doctor_says("loss", HEALTH_OK,
+			    cli_format("not counted, since iWARP has no datagrams"), NULL, NULL);
 	else
-		doctor_says(
-			"path-mtu", HEALTH_OK,
-			cli_format("packets with %u bytes of payload pass both ways", mtu_bytes),
-			NULL, NULL);
+		examine_loss(rig->engine, qp, timeout_ns);
 }
 
 static bool is_a_doctor(const struct adv_party *party)
@@ -166,9 +187,9 @@ void examine_path(const char *host, uint16_t port, uint64_t timeout_ns)
 						    .timeout_ns = timeout_ns));
 
 		if (error || !is_a_doctor(adv_qp_party(rig.qp)))
-			explain_failed_dial(error ?: -ECONNABORTED, host);
+			explain_failed_dial(&rig, error ?: -ECONNABORTED, host, port);
 		else
-			examine_connection(rig.qp, host, timeout_ns);
+			examine_connection(&rig, host, timeout_ns);
 	}
 	close_rig(&rig);
 }
@@ -189,8 +210,9 @@ static int await_doctor(struct adv_listener *listener, struct adv_party **caller
 }
 
 /* Returns 0 if the test ran to its end. */
-static int serve_echoes(struct adv_qp *qp, uint64_t timeout_ns)
+static int serve_echoes(const struct rig *rig, uint64_t timeout_ns)
 {
+	struct adv_qp *qp = rig->qp;
 	const struct adv_message *message;
 	int error = 0;
 
@@ -200,6 +222,8 @@ static int serve_echoes(struct adv_qp *qp, uint64_t timeout_ns)
 		error = adv_send(qp, message->data, message->length, 0);
 		adv_buffer_release(message->buffer);
 	}
+	if (!error && !is_iwarp(rig))
+		error = answer_loss(rig->engine, qp, timeout_ns);
 	/* The last echo must arrive before the QP goes. */
 	if (!error && !adv_receive(qp, &message, timeout_ns))
 		adv_buffer_release(message->buffer);
@@ -231,7 +255,7 @@ void answer_examination(const char *address, uint16_t port, uint64_t timeout_ns)
 				      ADV_OPTIONS(adv_handshake_options, .data = GREETING,
 						  .length = sizeof(GREETING)));
 	if (!error)
-		error = serve_echoes(rig.qp, timeout_ns);
+		error = serve_echoes(&rig, timeout_ns);
 	if (!error)
 		doctor_says("path", HEALTH_OK,
 			    cli_format("echoed the test of %s", adv_qp_party(rig.qp)->host), NULL,

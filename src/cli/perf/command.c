@@ -8,8 +8,11 @@
 #include "base/settings.h"
 #include "cli/commands.h"
 #include "cli/message.h"
-#include "cli/perf/plan.h"
+#include "cli/perf/cluster.h"
+#include "cli/perf/json_array.h"
+#include "cli/perf/shell.h"
 #include "perf/client.h"
+#include "perf/cluster/agent.h"
 #include "perf/output/json.h"
 
 struct run {
@@ -17,6 +20,8 @@ struct run {
 	struct perf_step *steps;
 	size_t step_count, result_count;
 	const struct perf_step *step; /* the one that is running */
+	char *command; /* the whole line */
+	const struct perf_step *unreached; /* the latest whose server could not be reached */
 	struct perf_local local;
 	struct perf_result result;
 	uint64_t used; /* the parameters that some test so far has used */
@@ -131,51 +136,20 @@ static void announce_places(struct run *run, bool among_results)
 	fprintf(among_results ? stdout : stderr, "%s\n", places);
 }
 
-/* So that an interrupted run leaves the results before it as valid JSON. */
-static void close_array(int number)
-{
-	static const char end[] = "\n]\n";
-
-	if (write(STDOUT_FILENO, end, sizeof(end) - 1) < 0)
-		_exit(EXIT_FAILURE);
-	raise(number);
-}
-
-static void on_ending_signals(void (*handler)(int number))
-{
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
-	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESETHAND }, before;
-
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (!sigaction(numbers[i], NULL, &before) && before.sa_handler != SIG_IGN)
-			sigaction(numbers[i], &action, NULL);
-}
-
-static void print_element(json_t *object, bool first)
-{
-	sigset_t all, before;
-
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &before);
-	fputs(first ? "[\n" : ",\n", stdout);
-	json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-	fflush(stdout);
-	on_ending_signals(close_array);
-	sigprocmask(SIG_SETMASK, &before, NULL);
-}
-
 static void print_object(struct run *run)
 {
-	json_t *object = perf_result_to_json(&run->result);
+	json_t *object = perf_result_to_json(&run->result, run->command);
 
 	if (!object)
 		cli_fail(EXIT_FAILURE, "out of memory");
 	if (run->plan.format == PERF_JSON) {
-		print_element(object, !run->result_count);
+		json_element_begin();
+		json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+		json_element_end();
 	} else {
 		if (!run->result_count)
-			perf_print_csv_header(stdout);
-		perf_print_csv_line(stdout, object);
+			perf_print_csv_header(stdout, perf_result_columns);
+		perf_print_csv_line(stdout, perf_result_columns, object);
 	}
 	json_decref(object);
 	run->result_count++;
@@ -200,11 +174,20 @@ static void print_failure(const struct run *run)
 static _Noreturn void finish(struct run *run)
 {
 	perf_local_end(&run->local, NULL, 0);
-	on_ending_signals(SIG_DFL);
-	if (run->plan.format == PERF_JSON && run->result_count)
-		puts("\n]");
+	json_array_close();
 	free(run->steps);
+	free(run->command);
 	cli_exit(run->exit_code);
+}
+
+/* A server that was waited for in vain is not waited for again by each test that follows. */
+static uint64_t wait_for(const struct run *run, const struct perf_step *step)
+{
+	const struct perf_step *unreached = run->unreached;
+
+	return unreached && unreached->port == step->port && !strcmp(unreached->host, step->host)
+		       ? 0
+		       : step->wait_ns;
 }
 
 static void run_step(struct perf_plan *plan, const struct perf_step *step)
@@ -213,7 +196,7 @@ static void run_step(struct perf_plan *plan, const struct perf_step *step)
 	const struct perf_client client = {
 		.host = *step->host ? step->host : NULL,
 		.port = step->port,
-		.wait_ns = step->wait_ns,
+		.wait_ns = wait_for(run, step),
 		.local = &run->local,
 		.debug = step->style.debug,
 		.wants_configuration = plan->format != PERF_TEXT,
@@ -225,6 +208,8 @@ static void run_step(struct perf_plan *plan, const struct perf_step *step)
 	int error;
 
 	run->step = step;
+	if (!client.host && !run->local.pid && perf_local_start(&run->local, plan->server.debug))
+		cli_fail(EXIT_FAILURE, "%s", perf_last_error());
 	if (plan->as_qperf && plan->format == PERF_TEXT)
 		printf("%s:\n", step->test->name);
 	spelled = warn_of_unused_options(run, step);
@@ -248,7 +233,8 @@ static void run_step(struct perf_plan *plan, const struct perf_step *step)
 		fprintf(stderr, "adverb: %s: %s\n", step->test->name, run->result.unmet);
 	if (error || *run->result.unmet)
 		run->exit_code = EXIT_FAILURE;
-	if (error || !strcmp(step->test->name, "quit"))
+	run->unreached = error == -ECONNREFUSED || error == -ETIMEDOUT ? step : NULL;
+	if ((error && plan->as_qperf) || !strcmp(step->test->name, "quit"))
 		finish(run);
 }
 
@@ -283,11 +269,6 @@ static void check_demands(const struct run *run)
 	}
 }
 
-static void announce_port(uint16_t port)
-{
-	fprintf(stderr, "adverb: listening on port %u\n", port);
-}
-
 static void log_failure(const char *client, const char *side, const char *cause)
 {
 	fprintf(stderr, "adverb: a test for %s failed on the %s: %s\n", client, side, cause);
@@ -295,13 +276,51 @@ static void log_failure(const char *client, const char *side, const char *cause)
 
 static _Noreturn void serve(struct perf_plan *plan)
 {
-	plan->server.on_listening = plan->as_qperf && plan->server.port ? NULL : announce_port;
+	bool tells_port = !plan->as_qperf || !plan->server.port;
+
 	plan->server.on_failure = log_failure;
-	if (!perf_run_server(&plan->server))
-		cli_exit(EXIT_SUCCESS);
-	if (plan->as_qperf)
-		perf_refuse(plan, "%s", perf_last_error());
-	cli_fail(EXIT_FAILURE, "%s", perf_last_error());
+	if (perf_listen(&plan->server)) {
+		if (plan->as_qperf)
+			perf_refuse(plan, "%s", perf_last_error());
+		cli_fail(EXIT_FAILURE, "%s", perf_last_error());
+	}
+	if (tells_port)
+		fprintf(stderr, "adverb: listening on port %u\n", plan->server.port);
+	perf_run_server(&plan->server);
+	cli_exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void be_agent(const struct perf_plan *plan)
+{
+	if (cluster_run_agent(plan->server.port))
+		cli_fail(EXIT_FAILURE, "%s", perf_last_error());
+	cli_exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void survey_cluster(struct run *run)
+{
+	for (size_t i = 0; i < run->step_count; i++)
+		warn_of_unused_options(run, &run->steps[i]);
+	run->exit_code = perf_run_cluster(&run->plan, run->steps, run->step_count, run->command);
+	finish(run);
+}
+
+/* As a shell would take it back. Bytes that are not printable ASCII are shown as \xNN. */
+static char *join_arguments(const char *name, char **arguments)
+{
+	char *line = cli_format("%s", name), *text;
+
+	for (; *arguments; arguments++) {
+		char *word = shell_quote(*arguments), *longer = cli_format("%s %s", line, word);
+
+		free(word);
+		free(line);
+		line = longer;
+	}
+	text = cli_format("%*s", 4 * (int)strlen(line), "");
+	perf_copy_as_text(text, 4 * strlen(line) + 1, line, SIZE_MAX);
+	free(line);
+	return text;
 }
 
 static int run_plan(int argc, char **argv, bool as_qperf)
@@ -312,17 +331,19 @@ static int run_plan(int argc, char **argv, bool as_qperf)
 
 	run.plan = (struct perf_plan){ .as_qperf = as_qperf,
 				       .on_step = as_qperf ? run_step : keep_step };
+	run.command = join_arguments(as_qperf ? "qperf" : "adverb perf", argv + 1);
 	perf_read_arguments(&run.plan, argc - 1, argv + 1);
 	invalid = settings_first_invalid();
 	if (invalid)
 		perf_refuse(&run.plan, "%s must be %s, not '%s'", invalid->variable,
 			    invalid->expected, getenv(invalid->variable));
 	check_demands(&run);
+	if (run.plan.is_agent)
+		be_agent(&run.plan);
 	if (run.plan.listens)
 		serve(&run.plan);
-	if (run.step_count && !*run.steps->host &&
-	    perf_local_start(&run.local, run.plan.server.debug))
-		cli_fail(EXIT_FAILURE, "%s", perf_last_error());
+	if (run.plan.cluster.hosts)
+		survey_cluster(&run);
 	for (size_t i = 0; i < run.step_count; i++)
 		run_step(&run.plan, &run.steps[i]);
 	finish(&run);

@@ -40,7 +40,16 @@ static const struct perf_action_row actions[] = {
 	{ "debug", "D", ACTION_DEBUG, "", "trace the control protocol, and show raw counts", NULL },
 	{ "help", "h", ACTION_HELP, "", "this text", NULL },
 	{ "version", "V", ACTION_VERSION, "", "the version", NULL },
+	{ "hosts", NULL, ACTION_HOSTS, "LIST", "test all pairs of: a,b,node[01-64], a file, or slurm",
+	  "names, ranges, a file, or slurm" },
+	{ "launcher", NULL, ACTION_LAUNCHER, "COMMAND", "ssh, srun, or a command with {} for the host",
+	  "a command" },
+	{ "ring", NULL, ACTION_RING, "", "test each host with its two neighbours only", NULL },
+	{ "against", NULL, ACTION_AGAINST, "HOST", "test each host with this one only", "a host" },
+	{ "tolerance", NULL, ACTION_TOLERANCE, "PERCENT",
+	  "of a link's speed; default 30%, and 50% for latency", "more than 0%, up to 100%" },
 	{ "listen", NULL, ACTION_LISTEN, "", "be the server", NULL },
+	{ "agent", NULL, ACTION_AGENT, "", "be a far end; --hosts gives this itself", NULL },
 	{ "bind", NULL, ACTION_BIND, "ADDRESS", "the server's address; default: all", "an address" },
 	{ "ignore_quit", NULL, ACTION_IGNORE_QUIT, "", "the server stays when told to quit", NULL },
 	{ "max_memory", NULL, ACTION_MAX_MEMORY, "SIZE",
@@ -199,6 +208,7 @@ bool perf_print_help(const char *topic, bool as_qperf)
 			"the server.\n"
 			"An option acts on the tests that follow it."
 		      : "Usage: adverb perf [HOST] [[OPTION...] TEST]...\n"
+			"       adverb perf --hosts LIST [[OPTION...] TEST]...\n"
 			"       adverb perf --listen [OPTION...]\n\n"
 			"Measures RDMA and sockets against a server, which may be a stock qperf, "
 			"or with no host\n"
@@ -206,7 +216,11 @@ bool perf_print_help(const char *topic, bool as_qperf)
 			"rc_rdma_write_bw and\n"
 			"rc_rdma_read_bw. An option acts on the tests that follow it; one after "
 			"the last test\n"
-			"acts on every test that was given no other.");
+			"acts on every test that was given no other.\n\n"
+			"With --hosts it starts the far ends itself, runs rc_bw and rc_lat or the "
+			"tests that are\n"
+			"named between all pairs, and names the hosts and links that are slow or "
+			"dead.");
 	puts("\nTests (`--help TEST` lists the options of one):");
 	for (size_t i = 0; (test = perf_test_at(i)); i++)
 		printf("  %-30s %s\n", test->name, test->summary);

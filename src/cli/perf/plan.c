@@ -14,6 +14,8 @@
 
 #define LOOPS_MAX 8
 #define STEPS_MAX 10000
+#define CLUSTER_TIME_NS (500 * NS_PER_MS)
+#define CLUSTER_WAIT_NS (30 * NS_PER_S)
 #define DAY_NS (86400 * NS_PER_S)
 
 struct reader {
@@ -21,8 +23,9 @@ struct reader {
 	struct perf_step current;
 	struct perf_loop loops[LOOPS_MAX];
 	size_t loop_count, step_count;
-	bool wants_details;
+	bool wants_details, is_cluster;
 	const char *client_word, *server_word; /* the latest argument that suits only that role */
+	const char *cluster_word; /* likewise, for a run with --hosts */
 };
 
 static bool parse_within(bool (*parse)(const char *, uint64_t *), const char *text, uint64_t least,
@@ -121,6 +124,23 @@ static bool act(struct reader *reader, const struct perf_action_row *row, const 
 	case ACTION_VERSION:
 		puts(plan->as_qperf ? "qperf " PERF_QPERF_VERSION : "adverb " ADVERB_VERSION);
 		cli_exit(EXIT_SUCCESS);
+	case ACTION_HOSTS:
+		plan->cluster.hosts = value;
+		return *value;
+	case ACTION_LAUNCHER:
+		plan->cluster.launcher = value;
+		return *value;
+	case ACTION_RING:
+		plan->cluster.is_ring = true;
+		return true;
+	case ACTION_AGAINST:
+		plan->cluster.against = value;
+		return *value;
+	case ACTION_TOLERANCE:
+		return parse_percent(value, &step->tolerance) && step->tolerance > 0;
+	case ACTION_AGENT:
+		plan->listens = plan->is_agent = true;
+		return true;
 	case ACTION_LISTEN:
 		plan->listens = true;
 		return true;
@@ -159,6 +179,10 @@ static void note_role(struct reader *reader, const struct perf_option *option, c
 {
 	const struct perf_action_row *row = option->action;
 
+	if (row && row->action >= ACTION_HOSTS && row->action < ACTION_LISTEN)
+		reader->cluster_word = spelling;
+	if (reader->cluster_word && reader->plan->as_qperf)
+		perf_refuse(reader->plan, "%s needs the name `adverb perf`", spelling);
 	if (row && row->action >= ACTION_LISTEN)
 		reader->server_word = spelling;
 	else if (row ? row->action != ACTION_LISTEN_PORT && row->action != ACTION_DEBUG
@@ -200,6 +224,28 @@ static void apply(struct reader *reader, const char *spelling, const char *value
 		perf_refuse(reader->plan, "%s must be %s, not '%s'", spelling, expected, value);
 }
 
+/* Many pairs take turns, so a test is shorter by default. */
+static void add_step(struct reader *reader)
+{
+	struct perf_step step = reader->current;
+
+	if (!reader->is_cluster) {
+		reader->plan->on_step(reader->plan, &step);
+		return;
+	}
+	if (*step.host)
+		perf_refuse(reader->plan,
+			    "'%s' is one server; put it among the --hosts, with commas", step.host);
+	if (!step.test->driver)
+		perf_refuse(reader->plan, "%s measures nothing, and so is no test for --hosts",
+			    step.test->name);
+	for (enum perf_side side = 0; side < PERF_SIDES; side++)
+		if (!step.parameters[side].time_ns && !step.parameters[side].no_msgs)
+			perf_parameter_set_number(&step.parameters[side], PERF_TIME,
+						  CLUSTER_TIME_NS);
+	reader->plan->on_step(reader->plan, &step);
+}
+
 static void add_test(struct reader *reader, const struct perf_test *test)
 {
 	uint64_t values[LOOPS_MAX] = { 0 };
@@ -217,7 +263,7 @@ static void add_test(struct reader *reader, const struct perf_test *test)
 		if (++reader->step_count > STEPS_MAX && !reader->plan->as_qperf)
 			perf_refuse(reader->plan, "that is more than %d tests; take larger steps",
 				    STEPS_MAX);
-		reader->plan->on_step(reader->plan, &reader->current);
+		add_step(reader);
 	} while (perf_advance_loops(reader->loops, reader->loop_count, values));
 }
 
@@ -313,8 +359,10 @@ static void finish_as_qperf(const struct reader *reader)
 
 static void finish(struct reader *reader)
 {
-	static const char *const defaults[] = { "rc_lat", "rc_bw", "rc_rdma_write_bw",
-						"rc_rdma_read_bw" };
+	static const char *const defaults[][5] = {
+		{ "rc_lat", "rc_bw", "rc_rdma_write_bw", "rc_rdma_read_bw" },
+		{ "rc_bw", "rc_lat" }, /* for --hosts */
+	};
 	const struct perf_plan *plan = reader->plan;
 
 	if (plan->listens && reader->client_word)
@@ -322,9 +370,13 @@ static void finish(struct reader *reader)
 			    reader->client_word);
 	if (!plan->listens && reader->server_word)
 		perf_refuse(plan, "%s is for the server; add --listen", reader->server_word);
+	if (reader->cluster_word && !reader->is_cluster)
+		perf_refuse(plan, "%s needs --hosts", reader->cluster_word);
+	if (plan->cluster.is_ring && plan->cluster.against)
+		perf_refuse(plan, "give either --ring or --against");
 	if (!plan->listens && !reader->step_count)
-		for (size_t i = 0; i < ARRAY_SIZE(defaults); i++)
-			add_test(reader, perf_find_test(defaults[i]));
+		for (const char *const *name = defaults[reader->is_cluster]; *name; name++)
+			add_test(reader, perf_find_test(*name));
 }
 
 void perf_read_arguments(struct perf_plan *plan, int argc, char **argv)
@@ -339,17 +391,22 @@ void perf_read_arguments(struct perf_plan *plan, int argc, char **argv)
 	char **end = argv + argc, **trailing = end;
 
 	plan->server.port = PERF_DEFAULT_PORT;
-	plan->server.limits =
-		(struct perf_limits){ perf_host_memory_bytes() / 4, 3600 * NS_PER_S, false };
+	plan->server.limits = (struct perf_limits){ .memory_bytes = perf_host_memory_bytes() / 4,
+						    .time_ns = 3600 * NS_PER_S };
 	/* qperf waits for events, and its WRITEs carry an immediate. */
 	for (enum perf_side side = 0; plan->as_qperf && side < PERF_SIDES; side++) {
 		perf_parameter_set_number(&reader.current.parameters[side], PERF_POLL_MODE, 0);
 		perf_parameter_set_number(&reader.current.parameters[side], PERF_IMMEDIATE, 1);
 	}
 	/* Options after the last test are read first, so that any other overrides them. */
-	for (char **at = argv; !plan->as_qperf && at < end; at += span(at))
+	for (char **at = argv; !plan->as_qperf && at < end; at += span(at)) {
 		if (**at != '-')
 			trailing = perf_find_test(*at) ? at + 1 : end;
+		reader.is_cluster |=
+			!strcmp(*at, "--hosts") || !strncmp(*at, "--hosts=", strlen("--hosts="));
+	}
+	if (reader.is_cluster)
+		reader.current.wait_ns = CLUSTER_WAIT_NS;
 	read_range(&reader, trailing, end);
 	read_range(&reader, argv, trailing);
 	plan->server.patience_ns = local->timeout_ns ?: 5 * NS_PER_S;

@@ -13,14 +13,21 @@ struct perf_step {
 	char host[HOST_BYTES]; /* empty for a peer process */
 	uint16_t port;
 	uint64_t wait_ns;
+	double tolerance; /* among --hosts; 0 for the default */
 };
 
 enum perf_format { PERF_TEXT, PERF_JSON, PERF_CSV };
 
+struct perf_cluster_options {
+	const char *hosts, *launcher, *against; /* NULL unless given */
+	bool is_ring;
+};
+
 struct perf_plan {
 	bool as_qperf;
 	enum perf_format format;
-	bool listens;
+	bool listens, is_agent;
+	struct perf_cluster_options cluster;
 	struct perf_server_options server;
 	/* As qperf, each test runs as soon as it is read, before a later argument can be refused.
 	 */

@@ -74,9 +74,9 @@ static json_t *object_to_json(const struct top_object *object)
 
 static json_t *group_to_json(const struct top_object *first, const struct top_object *end)
 {
-	json_t *json =
-		json_pack("{si ss ss s[] s[] s[]}", "pid", first->pid, "command", first->command,
-			  "source", top_source_name(first->source), "cqs", "qps", "pools");
+	json_t *json = json_pack("{si ss ss ss s[] s[] s[]}", "pid", first->pid, "command",
+				 first->command, "source", top_source_name(first->source), "netns",
+				 first->network_name, "cqs", "qps", "pools");
 
 	for (const struct top_object *object = first; object < end; object++)
 		must(json_array_append_new(json_object_get(json, kind_names[object->kind].many),
@@ -130,6 +130,7 @@ static void print_metric(FILE *stream, const struct metric *metric, const struct
 			object->pid, object->id, object->serial);
 		print_label(stream, "source", top_source_name(object->source));
 		print_label(stream, "command", object->command);
+		print_label(stream, "netns", object->network_name);
 		print_label(stream, "name", object->name);
 		fprintf(stream, "} %" PRIu64 "\n", object->values[metric->counter]);
 	}

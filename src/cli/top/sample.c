@@ -1,11 +1,13 @@
 /* Copies statistics segments. Nothing in a segment is trusted. */
 #include "cli/top/sample.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -43,6 +45,43 @@ static void read_command(struct top_object *object)
 	}
 	/* Without its newline. */
 	copy_as_text(object->command, bytes, length > 0 ? (size_t)length - 1 : 0);
+}
+
+static bool find_network_name(ino_t network, char text[TOP_TEXT_BYTES])
+{
+	DIR *names = opendir("/run/netns");
+	const struct dirent *entry = NULL;
+	struct stat status;
+
+	while (names && (entry = readdir(names)) &&
+	       (*entry->d_name == '.' || fstatat(dirfd(names), entry->d_name, &status, 0) ||
+		status.st_ino != network))
+		;
+	if (entry)
+		copy_as_text(text, entry->d_name, STATS_LABEL_BYTES);
+	if (names)
+		closedir(names);
+	return entry;
+}
+
+/* 0 if it cannot be read. */
+static ino_t network_of(pid_t pid)
+{
+	struct stat status;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
+	return stat(path, &status) ? 0 : status.st_ino;
+}
+
+static void read_network(struct top_sample *sample, struct top_object *object)
+{
+	ino_t network = network_of(object->pid);
+
+	sample->has_other_networks |= network && network != network_of(getpid());
+	if (!find_network_name(network, object->network_name))
+		snprintf(object->network_name, sizeof(object->network_name), "%llu",
+			 (unsigned long long)network);
 }
 
 static void append(struct top_sample *sample, const struct top_object *object)
@@ -90,6 +129,7 @@ static void read_records(void *context, const struct stats_sighting *sighting)
 	uint32_t used = min_u32(atomic_load(&segment->used), STATS_CAPACITY);
 
 	read_command(&object);
+	read_network(sample, &object);
 	sample->unlisted += atomic_load(&segment->unlisted);
 	for (uint32_t i = 0; i < used; i++)
 		if (read_record(&segment->records[i], &object))

@@ -14,6 +14,7 @@ struct top_object {
 	uint32_t id;
 	uint32_t serial;
 	ino_t segment;
+	char network_name[TOP_TEXT_BYTES]; /* of its namespace: from `ip netns`, or a number */
 	char command[TOP_TEXT_BYTES];
 	char name[TOP_TEXT_BYTES];
 	uint64_t values[STATS_COUNTERS];
@@ -27,6 +28,7 @@ struct top_sample {
 	uint64_t time_ns;
 	double seconds; /* since the sample before; 0 in a first sample */
 	uint64_t unlisted; /* objects that found no room in their segment */
+	bool has_other_networks; /* than this process's */
 	uint32_t unreadable; /* segments of another version */
 };
 

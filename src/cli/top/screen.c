@@ -14,7 +14,7 @@
 /* The first rates come this soon, whatever the interval. */
 #define FIRST_INTERVAL_NS (250 * NS_PER_MS)
 #define COLUMNS_A_STEP 8
-#define LINE_COLUMNS_MAX 104
+#define LINE_COLUMNS_MAX 80
 
 struct screen {
 	enum top_view view;

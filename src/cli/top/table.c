@@ -7,11 +7,14 @@
 #include "cli/message.h"
 
 #define CELL_WIDTH 5
+#define NETWORK_WIDTH 10
 
 struct column {
 	const char *heading;
 	enum stats_counter counter;
-	enum { VALUE, RATE, BATCH_SIZE } shows;
+	/* Trouble is rare, and would crowd out the name: it gets a second line where there is any.
+	 */
+	enum { VALUE, RATE, BATCH_SIZE, TROUBLE } shows;
 };
 
 static const struct column qp_columns[] = {
@@ -19,27 +22,24 @@ static const struct column qp_columns[] = {
 	{ "TXB/S", STATS_QP_SEND_BYTES, RATE },
 	{ "RX/S", STATS_QP_RECEIVES, RATE },
 	{ "RXB/S", STATS_QP_RECEIVE_BYTES, RATE },
-	{ "ERRS", STATS_QP_ERRORS, VALUE },
-	{ "DROPS", STATS_QP_DROPS, VALUE },
-	{ "DEBT", STATS_QP_DEBT, VALUE },
-	{ "RNR", STATS_QP_RNR, VALUE },
-	{ "RETRY", STATS_QP_RETRIES, VALUE },
-	{ "STALL", STATS_QP_STALLS, VALUE },
+	{ "ERRS", STATS_QP_ERRORS, TROUBLE },
+	{ "DROPS", STATS_QP_DROPS, TROUBLE },
+	{ "DEBT", STATS_QP_DEBT, TROUBLE },
+	{ "RNR", STATS_QP_RNR, TROUBLE },
+	{ "RETRY", STATS_QP_RETRIES, TROUBLE },
+	{ "STALL", STATS_QP_STALLS, TROUBLE },
 	{ NULL, 0, VALUE },
 };
 
 static const struct column cq_columns[] = {
-	{ "COMPLETIONS/S", STATS_CQ_COMPLETIONS, RATE },
-	{ "BATCH", STATS_CQ_COMPLETIONS, BATCH_SIZE },
-	{ "EMPTY-POLLS/S", STATS_CQ_EMPTY_POLLS, RATE },
-	{ "EVENTS/S", STATS_CQ_EVENTS, RATE },
-	{ "ERRS", STATS_CQ_ERRORS, VALUE },
-	{ NULL, 0, VALUE },
+	{ "CQE/S", STATS_CQ_COMPLETIONS, RATE },   { "BATCH", STATS_CQ_COMPLETIONS, BATCH_SIZE },
+	{ "EMPTY/S", STATS_CQ_EMPTY_POLLS, RATE }, { "EVENT/S", STATS_CQ_EVENTS, RATE },
+	{ "ERRS", STATS_CQ_ERRORS, TROUBLE },	   { NULL, 0, VALUE },
 };
 
 static const struct column pool_columns[] = {
 	{ "BUFFERS", STATS_POOL_BUFFERS, VALUE },
-	{ "BYTES-EACH", STATS_POOL_BUFFER_BYTES, VALUE },
+	{ "BYTES", STATS_POOL_BUFFER_BYTES, VALUE },
 	{ "FREE", STATS_POOL_FREE, VALUE },
 	{ "RAN-DRY", STATS_POOL_EMPTY, VALUE },
 	{ NULL, 0, VALUE },
@@ -48,13 +48,14 @@ static const struct column pool_columns[] = {
 /* A process's row is the sum of its QPs', and its id is how many it has. */
 static const struct table {
 	enum stats_kind kind;
+	int id_width;
 	const char *id_heading, *name_heading;
 	const struct column *columns;
 } tables[TOP_VIEWS] = {
-	[TOP_PROCESSES] = { STATS_QP, "QPS", "COMMAND", qp_columns },
-	[TOP_QPS] = { STATS_QP, "QP", "NAME", qp_columns },
-	[TOP_CQS] = { STATS_CQ, "CQ", "NAME", cq_columns },
-	[TOP_POOLS] = { STATS_POOL, "POOL", "NAME", pool_columns },
+	[TOP_PROCESSES] = { STATS_QP, 8, "QPS", "COMMAND", qp_columns },
+	[TOP_QPS] = { STATS_QP, 8, "QP", "NAME", qp_columns },
+	[TOP_CQS] = { STATS_CQ, 5, "CQ", "NAME", cq_columns },
+	[TOP_POOLS] = { STATS_POOL, 5, "POOL", "NAME", pool_columns },
 };
 
 static int width_of(const struct column *column)
@@ -64,7 +65,7 @@ static int width_of(const struct column *column)
 
 static double value_of(const struct top_object *row, const struct column *column)
 {
-	if (column->shows == VALUE)
+	if (column->shows == VALUE || column->shows == TROUBLE)
 		return (double)row->values[column->counter];
 	if (column->shows == RATE)
 		return row->rates[column->counter];
@@ -76,12 +77,13 @@ static double value_of(const struct top_object *row, const struct column *column
 /* Whole while it fits, and then three digits and a decimal prefix. */
 static void print_cell(FILE *stream, const struct column *column, double value)
 {
-	int width = width_of(column);
+	bool is_whole = column->shows == VALUE || column->shows == TROUBLE;
+	int width = column->shows == TROUBLE ? 1 : width_of(column);
 	const char *prefix = "kMGTPEZ";
 
 	if (value < 99999.5) {
-		fprintf(stream, " %*.*f", width,
-			column->shows != VALUE && value > 0 && value < 99.95 ? 1 : 0, value);
+		fprintf(stream, " %*.*f", width, !is_whole && value > 0 && value < 99.95 ? 1 : 0,
+			value);
 		return;
 	}
 	for (value /= 1000; value >= 999.5 && prefix[1]; prefix++)
@@ -93,13 +95,36 @@ static void print_cell(FILE *stream, const struct column *column, double value)
 		value, *prefix);
 }
 
-static void print_row(FILE *stream, enum top_view view, const struct top_object *row)
+static void print_trouble(FILE *stream, enum top_view view, const struct top_object *row)
 {
-	fprintf(stream, view == TOP_QPS ? "%7d %-6s %#8x" : "%7d %-6s %8u", row->pid,
-		top_source_name(row->source), row->id);
-	for (const struct column *column = tables[view].columns; column->heading; column++)
+	bool any = false;
+
+	for (const struct column *column = tables[view].columns; column->heading; column++) {
+		if (column->shows != TROUBLE || !row->values[column->counter])
+			continue;
+		fprintf(stream, "%*s%s", any ? 2 : (int)strlen(TOP_HEADING), "", column->heading);
 		print_cell(stream, column, value_of(row, column));
+		any = true;
+	}
+	fputs(any ? "\n" : "", stream);
+}
+
+static void print_row(FILE *stream, enum top_view view, const struct top_object *row,
+		      bool shows_network)
+{
+	/* Long names differ at their ends. */
+	size_t cut = max_u64(strlen(row->network_name), NETWORK_WIDTH) - NETWORK_WIDTH;
+
+	fprintf(stream, "%7d ", row->pid);
+	if (shows_network)
+		fprintf(stream, "%-*s ", NETWORK_WIDTH, row->network_name + cut);
+	fprintf(stream, view == TOP_QPS ? "%-6s %#*x" : "%-6s %*u", top_source_name(row->source),
+		tables[view].id_width, row->id);
+	for (const struct column *column = tables[view].columns; column->heading; column++)
+		if (column->shows != TROUBLE)
+			print_cell(stream, column, value_of(row, column));
 	fprintf(stream, " %s\n", view == TOP_PROCESSES ? row->command : row->name);
+	print_trouble(stream, view, row);
 }
 
 static double activity(const struct top_object *row)
@@ -128,6 +153,7 @@ static struct top_object sum_group(const struct top_object *first, const struct 
 	struct top_object sum = { .pid = first->pid, .source = first->source, .kind = STATS_QP };
 
 	memcpy(sum.command, first->command, sizeof(sum.command));
+	memcpy(sum.network_name, first->network_name, sizeof(sum.network_name));
 	for (const struct top_object *object = first; object < end; object++) {
 		if (object->kind != STATS_QP)
 			continue;
@@ -158,17 +184,21 @@ static size_t collect_rows(const struct top_sample *sample, enum top_view view,
 }
 
 static void print_table(FILE *stream, enum top_view view, const struct top_object *rows,
-			size_t count, size_t rows_max)
+			size_t count, size_t rows_max, bool shows_network)
 {
 	const struct table *table = &tables[view];
 	size_t shown = count <= rows_max ? count : rows_max - 1;
 
-	fprintf(stream, TOP_HEADING "%-6s %8s", "FROM", table->id_heading);
+	fputs(TOP_HEADING, stream);
+	if (shows_network)
+		fprintf(stream, "%-*s ", NETWORK_WIDTH, "NETNS");
+	fprintf(stream, "%-6s %*s", "FROM", table->id_width, table->id_heading);
 	for (const struct column *column = table->columns; column->heading; column++)
-		fprintf(stream, " %*s", width_of(column), column->heading);
+		if (column->shows != TROUBLE)
+			fprintf(stream, " %*s", width_of(column), column->heading);
 	fprintf(stream, " %s\n", table->name_heading);
 	for (size_t i = 0; i < shown; i++)
-		print_row(stream, view, &rows[i]);
+		print_row(stream, view, &rows[i], shows_network);
 	if (shown < count)
 		fprintf(stream, "        and %zu more\n", count - shown);
 }
@@ -176,9 +206,8 @@ static void print_table(FILE *stream, enum top_view view, const struct top_objec
 static void print_notes(FILE *stream, const struct top_sample *sample)
 {
 	if (!sample->count)
-		fputs("No process uses adverb's engine or software device. Other users' are seen "
-		      "only "
-		      "by root.\n",
+		fputs("No process uses adverb's engine or software device.\n"
+		      "Other users' are seen only by root.\n",
 		      stream);
 	if (sample->unlisted)
 		fprintf(stream, "%llu objects were made beyond the %d that a process can list.\n",
@@ -206,7 +235,7 @@ void top_print_tables(FILE *stream, const struct top_sample *sample, enum top_vi
 		if (!first)
 			fputc('\n', stream);
 		first = false;
-		print_table(stream, each, rows, count, rows_max);
+		print_table(stream, each, rows, count, rows_max, sample->has_other_networks);
 	}
 	free(rows);
 }

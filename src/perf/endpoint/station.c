@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "perf/pattern.h"
+#include "perf/verbs/path.h"
 
 #define DEFAULT_DEPTH 128U
 #define DEPTH_MAX 1024U
 #define BYTES_IN_FLIGHT (16 * MIB) /* limits the default depth */
 #define PAGE_BYTES 4096
 #define TAG 1
+#define GREETING_TAG 2
 #define PATTERN 1
 
 static int make_memory(struct perf_flow *flow, struct station *station)
@@ -53,6 +55,41 @@ static int make_endpoint(struct perf_flow *flow, struct station *station)
 					       &station->endpoint));
 }
 
+/* The endpoint makes its own path, so this one only tells why that would carry nothing. */
+static int check_path(struct perf_flow *flow, struct station *station)
+{
+	bool sends_data = flow->test->figure == PERF_LATENCY ||
+			  flow->leads != (flow->test->operation == READ);
+	struct verbs_path path;
+
+	return verbs_find_path(flow, adv_device_query(station->device),
+			       sends_data ? flow->message_bytes : 1, &path);
+}
+
+/*
+ * The server starts nothing until a message has come from the address that the client named. A
+ * forged one gains no stream, since the endpoint stops where acknowledgements do.
+ */
+static int greet(struct perf_control *control, struct station *station)
+{
+	struct adv_operation greeting = { .flags = ADV_OP_TAGGED, .tag = GREETING_TAG };
+	struct adv_result result;
+	int count;
+
+	if (control->is_client) {
+		greeting.flags |= ADV_OP_QUIET;
+		count = adv_endpoint_send(station->endpoint, &greeting);
+		adv_domain_hand_over(station->domain);
+		return perf_check(count);
+	}
+	count = adv_endpoint_receive(station->endpoint, &greeting)
+			?: adv_queue_read(station->queue, &result, 1, control->patience_ns / 2);
+	if (count == -ETIMEDOUT)
+		return perf_fail(count,
+				 "nothing comes from the endpoint that the client has named");
+	return count < 0 ? perf_check(count) : 0;
+}
+
 static int meet_peer(struct perf_flow *flow, struct station *station)
 {
 	struct {
@@ -67,7 +104,8 @@ static int meet_peer(struct perf_flow *flow, struct station *station)
 	if (error)
 		return error;
 	station->span = (struct adv_span){ 0, flow->message_bytes, be64toh(theirs.key) };
-	return perf_check(adv_endpoint_set_peer(station->endpoint, 0, &theirs.address));
+	error = perf_check(adv_endpoint_set_peer(station->endpoint, 0, &theirs.address));
+	return error || !flow->control->over_network ? error : greet(flow->control, station);
 }
 
 int station_open(struct perf_flow *flow)
@@ -100,7 +138,7 @@ int station_open(struct perf_flow *flow)
 	};
 	station->receive = (struct adv_operation){ &station->sink, 1, ADV_OP_TAGGED, .tag = TAG };
 	error = make_memory(flow, station) ?: perf_flow_open_device(flow, &station->device)
-			?: make_endpoint(flow, station) ?: meet_peer(flow, station);
+			?: check_path(flow, station) ?: make_endpoint(flow, station) ?: meet_peer(flow, station);
 	if (flow->parameters.verify)
 		return error ?: station_open_verified(flow, station);
 	for (uint32_t i = 0;

@@ -64,16 +64,31 @@ static int run(struct perf_flow *flow)
 						  : station_lead_stream(flow, start, await_work);
 }
 
-static const struct perf_driver driver = { station_open, run, station_close };
+/* The endpoint repeats its datagrams, and the port what goes by its lanes. */
+static bool count_retransmissions(const struct perf_flow *flow, uint64_t *count)
+{
+	const struct station *station = flow->state;
+	struct adv_endpoint_info info = { .size = sizeof(info) };
+
+	perf_flow_count_port_retransmissions(flow, count);
+	if (adv_endpoint_query(station->endpoint, &info))
+		return false;
+	*count += info.packets_resent;
+	return true;
+}
+
+static const struct perf_driver driver = { station_open, run, station_close,
+					   count_retransmissions };
 
 #define SIZE PERF_BIT(PERF_MSG_SIZE)
 #define DEPTH PERF_BIT(PERF_DEPTH)
-#define TEST(name, summary, figure, bytes, uses, operation)                                 \
-	{                                                                                   \
-		name, summary, &driver, PERF_##figure, 0, bytes,                            \
-			PERF_BIT(PERF_ID) | PERF_BIT(PERF_GID) | PERF_BIT(PERF_POLL_MODE) | \
-				PERF_BIT(PERF_VERIFY) | (uses),                             \
-			0, operation                                                        \
+#define TEST(name, summary, figure, bytes, uses, operation)                                  \
+	{                                                                                    \
+		name, summary, &driver, PERF_##figure, (operation) == READ ? PERF_PULLS : 0, \
+			bytes,                                                               \
+			PERF_BIT(PERF_ID) | PERF_BIT(PERF_GID) | PERF_BIT(PERF_POLL_MODE) |  \
+				PERF_BIT(PERF_VERIFY) | (uses),                              \
+			0, operation                                                         \
 	}
 
 const struct perf_test perf_endpoint_tests[] = {

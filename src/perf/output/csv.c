@@ -4,9 +4,7 @@
 #include "perf/output/json.h"
 
 /* New columns go at the end. */
-static const struct column {
-	const char *side, *key;
-} columns[] = {
+const struct perf_column perf_result_columns[] = {
 	{ NULL, "version" },
 	{ NULL, "test" },
 	{ NULL, "msg_size" },
@@ -34,11 +32,16 @@ static const struct column {
 	{ "server", "cpus_used" },
 	{ NULL, "unmet" },
 	{ NULL, "error" },
+	{ NULL, "retransmissions" },
+	{ NULL, "date" },
+	{ NULL, "command" },
+	{ "server", "host" },
+	{ NULL, NULL },
 };
 
-void perf_print_csv_header(FILE *stream)
+void perf_print_csv_header(FILE *stream, const struct perf_column *columns)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+	for (size_t i = 0; columns[i].key; i++)
 		fprintf(stream, "%s%s%s%s", i ? "," : "", columns[i].side ?: "",
 			columns[i].side ? "_" : "", columns[i].key);
 	fputc('\n', stream);
@@ -58,9 +61,9 @@ static void print_text(FILE *stream, const char *text)
 	fputc('"', stream);
 }
 
-void perf_print_csv_line(FILE *stream, json_t *object)
+void perf_print_csv_line(FILE *stream, const struct perf_column *columns, json_t *object)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
+	for (size_t i = 0; columns[i].key; i++) {
 		json_t *holder =
 			columns[i].side ? json_object_get(object, columns[i].side) : object;
 		json_t *value = json_object_get(holder, columns[i].key);

@@ -1,6 +1,12 @@
 /* Builds the JSON object of a result. */
 #include "perf/output/json.h"
 
+#include "base/value.h"
+
+const char *const perf_figure_keys[] = { [PERF_LATENCY] = "latency_us",
+					 [PERF_BANDWIDTH] = "bytes_per_second",
+					 [PERF_RATE] = "messages_per_second" };
+
 /* An object that remembers whether memory ran out. */
 struct builder {
 	json_t *object;
@@ -36,7 +42,7 @@ static json_t *finish(struct builder *builder)
 	return NULL;
 }
 
-static json_t *parameters_to_json(const struct perf_parameters *parameters)
+json_t *perf_parameters_to_json(const struct perf_parameters *parameters)
 {
 	struct builder builder = { json_object(), 0 };
 
@@ -63,6 +69,12 @@ static json_t *side_to_json(const struct perf_result *result, enum perf_side sid
 	const struct perf_tally *tally = &result->tallies[side];
 	struct builder builder = { json_object(), 0 };
 
+	if (side == PERF_REMOTE && result->server) {
+		char name[4 * HOST_BYTES];
+
+		perf_copy_as_text(name, sizeof(name), result->server, SIZE_MAX);
+		set(&builder, "host", json_string(name));
+	}
 	set_text_if_any(&builder, "node", host->node);
 	set_text_if_any(&builder, "cpu", host->cpu);
 	set_text_if_any(&builder, "os", host->os);
@@ -81,7 +93,7 @@ static json_t *side_to_json(const struct perf_result *result, enum perf_side sid
 		set_real(&builder, "cpus_used",
 			 perf_cpu_seconds(tally) * 1e9 / (double)tally->clocks_ns[PERF_REAL]);
 	if (result->test->driver)
-		set(&builder, "parameters", parameters_to_json(&result->parameters[side]));
+		set(&builder, "parameters", perf_parameters_to_json(&result->parameters[side]));
 	return finish(&builder);
 }
 
@@ -139,13 +151,24 @@ static void set_figures(struct builder *builder, const struct perf_result *resul
 		set_count(builder, "sent_messages", figures.messages_sent);
 		set_count(builder, "lost_messages", figures.messages_lost);
 	}
+	if (figures.knows_retransmissions)
+		set_count(builder, "retransmissions", figures.retransmissions);
 	if (perf_load_of(result->parameters))
 		set_real(builder, "load_bytes_per_second", figures.load_bw);
 	if (result->repeat_count > 1)
 		set_repeats(builder, result);
 }
 
-json_t *perf_result_to_json(const struct perf_result *result)
+json_t *perf_date_to_json(time_t date)
+{
+	char text[sizeof("2000-01-01T00:00:00Z")] = "";
+	struct tm parts;
+
+	strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&date, &parts));
+	return json_string(text);
+}
+
+json_t *perf_result_to_json(const struct perf_result *result, const char *command)
 {
 	struct builder builder = { json_object(), 0 };
 	char failure[3 * PERF_TEXT_BYTES];
@@ -163,6 +186,8 @@ json_t *perf_result_to_json(const struct perf_result *result)
 	set_text_if_any(&builder, "unmet", result->unmet);
 	set_text_if_any(&builder, "device", result->places[PERF_LOCAL].device);
 	set(&builder, "software_device", json_boolean(perf_used_software(result)));
+	set(&builder, "date", perf_date_to_json(result->date));
+	set(&builder, "command", json_string(command));
 	set(&builder, "client", side_to_json(result, PERF_LOCAL));
 	set(&builder, "server", side_to_json(result, PERF_REMOTE));
 	return finish(&builder);

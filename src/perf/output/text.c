@@ -77,6 +77,7 @@ static void add_figures(struct page *page)
 	       test->figure == PERF_RATE || page->style->statistics ||
 		       (details && test->figure == PERF_BANDWIDTH),
 	       "", "msg_rate", PERF_PER_SECOND, figures->msg_rate);
+	add_if(page, details, "", "retransmissions", PERF_NUMBER, (double)figures->retransmissions);
 	if (details && perf_knows_loss(page->result)) {
 		add(page, "lost_msgs", PERF_NUMBER, (double)figures->messages_lost);
 		add(page, "loss", PERF_FRACTION,

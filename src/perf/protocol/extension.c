@@ -56,7 +56,8 @@ int perf_decode_welcome(json_t *json, struct perf_host *host, bool *ignores_quit
 	return malformed("welcome");
 }
 
-json_t *perf_encode_order(const struct perf_test *test, const struct perf_parameters *parameters)
+json_t *perf_encode_order(const struct perf_test *test, const struct perf_parameters *parameters,
+			  const char *secret)
 {
 	json_t *given = json_object();
 	int failed = 0;
@@ -71,7 +72,8 @@ json_t *perf_encode_order(const struct perf_test *test, const struct perf_parame
 							   : json_integer(number));
 	}
 	if (!failed)
-		return json_pack("{ss so}", "test", test->name, "parameters", given);
+		return json_pack("{ss so ss*}", "test", test->name, "parameters", given, "secret",
+				 secret);
 	json_decref(given);
 	return NULL;
 }
@@ -122,29 +124,47 @@ int perf_decode_order(json_t *json, const struct perf_test **test,
 	return 0;
 }
 
-json_t *perf_encode_path(const struct perf_path *path)
+bool perf_order_has_secret(json_t *json, const char *secret)
+{
+	return !strcmp(json_string_value(json_object_get(json, "secret")) ?: "", secret);
+}
+
+json_t *perf_encode_port(const struct perf_port *port)
 {
 	char gid[INET6_ADDRSTRLEN];
 
-	return json_pack("{ss sb sb si si si}", "gid",
-			 inet_ntop(AF_INET6, path->gid, gid, sizeof(gid)), "ethernet",
-			 path->ethernet, "global", path->global, "mtu", (int)path->mtu_bytes,
-			 "target_qp", (int)path->target_qp_number, "slots", (int)path->slots);
+	return json_pack("{ss sb sb si si}", "gid",
+			 inet_ntop(AF_INET6, port->gid, gid, sizeof(gid)), "ethernet",
+			 port->ethernet, "global", port->global, "lid", (int)port->lid, "mtu",
+			 (int)port->mtu_bytes);
 }
 
-int perf_decode_path(json_t *json, struct perf_path *path)
+int perf_decode_port(json_t *json, struct perf_port *port)
 {
 	char gid[PERF_NAME_BYTES];
 
-	path->ethernet = json_is_true(json_object_get(json, "ethernet"));
-	path->global = json_is_true(json_object_get(json, "global"));
-	if (get_text(json, "gid", gid) && inet_pton(AF_INET6, gid, path->gid) == 1 &&
-	    get_u32(json, "mtu", 4096, &path->mtu_bytes) && path->mtu_bytes >= 256 &&
-	    power_of_two(path->mtu_bytes) == path->mtu_bytes &&
-	    get_u32(json, "target_qp", 0xffffff, &path->target_qp_number) &&
-	    get_u32(json, "slots", 1 << 20, &path->slots) && path->slots)
+	port->ethernet = json_is_true(json_object_get(json, "ethernet"));
+	port->global = port->ethernet || json_is_true(json_object_get(json, "global"));
+	if (get_text(json, "gid", gid) && inet_pton(AF_INET6, gid, port->gid) == 1 &&
+	    get_u32(json, "lid", UINT16_MAX, &port->lid) &&
+	    get_u32(json, "mtu", 4096, &port->mtu_bytes) && port->mtu_bytes >= 256 &&
+	    power_of_two(port->mtu_bytes) == port->mtu_bytes)
 		return 0;
-	return malformed("path");
+	return malformed("port");
+}
+
+json_t *perf_encode_lane(const struct perf_lane *lane)
+{
+	return json_pack("{si si}", "target_qp", (int)lane->target_qp_number, "slots",
+			 (int)lane->slots);
+}
+
+int perf_decode_lane(json_t *json, struct perf_lane *lane)
+{
+	if (get_u32(json, "target_qp", 0xffffff, &lane->target_qp_number) &&
+	    get_u32(json, "slots", 1 << 20, &lane->slots) && lane->slots)
+		return 0;
+	return malformed("lane");
 }
 
 json_t *perf_encode_place(const struct perf_place *place)
@@ -199,9 +219,11 @@ json_t *perf_encode_extras(const struct perf_tally *tally)
 		if (histogram->buckets[i])
 			buckets = append(buckets,
 					 json_pack("[iI]", i, (json_int_t)histogram->buckets[i]));
-	return json_pack("{sI sI sI sI sI so}", "active_ns", (json_int_t)tally->active_ns,
-			 "load_bytes", (json_int_t)tally->load_bytes, "sum_ns",
-			 (json_int_t)histogram->sum_ns, "minimum_ns",
+	return json_pack("{sb sI sI sI sI sI sI so}", "counts_retransmissions",
+			 tally->counts_retransmissions, "retransmissions",
+			 (json_int_t)tally->retransmissions, "active_ns",
+			 (json_int_t)tally->active_ns, "load_bytes", (json_int_t)tally->load_bytes,
+			 "sum_ns", (json_int_t)histogram->sum_ns, "minimum_ns",
 			 (json_int_t)histogram->minimum_ns, "maximum_ns",
 			 (json_int_t)histogram->maximum_ns, "buckets", buckets);
 }
@@ -211,6 +233,7 @@ int perf_decode_extras(json_t *json, struct perf_tally *tally)
 	struct perf_histogram *histogram = memset(&tally->round_trips, 0, sizeof(*histogram));
 	json_t *buckets = json_object_get(json, "buckets");
 	bool valid = json_is_array(buckets) && json_array_size(buckets) <= PERF_BUCKETS &&
+		     get_u64(json, "retransmissions", &tally->retransmissions) &&
 		     get_u64(json, "active_ns", &tally->active_ns) &&
 		     get_u64(json, "load_bytes", &tally->load_bytes) &&
 		     get_u64(json, "sum_ns", &histogram->sum_ns) &&
@@ -218,6 +241,8 @@ int perf_decode_extras(json_t *json, struct perf_tally *tally)
 		     get_u64(json, "maximum_ns", &histogram->maximum_ns) &&
 		     histogram->minimum_ns <= histogram->maximum_ns;
 
+	tally->counts_retransmissions =
+		json_is_true(json_object_get(json, "counts_retransmissions"));
 	for (size_t i = 0; valid && i < json_array_size(buckets); i++) {
 		json_t *pair = json_array_get(buckets, i);
 		uint64_t bucket, count;

@@ -9,11 +9,15 @@
 #include "perf/tally.h"
 #include "perf/test.h"
 
-/* What qperf's node lacks for RoCE, XRC and --verify. */
-struct perf_path {
+/* Where a flow's QPs are. */
+struct perf_port {
 	uint8_t gid[16];
 	bool ethernet, global;
-	uint32_t mtu_bytes;
+	uint32_t lid, mtu_bytes;
+};
+
+/* What qperf's node lacks for XRC and --verify. */
+struct perf_lane {
 	uint32_t target_qp_number; /* XRC's receiving half */
 	uint32_t slots; /* messages that the memory of one QP holds */
 };
@@ -23,12 +27,17 @@ json_t *perf_encode_welcome(const struct perf_host *host, bool ignores_quit);
 int perf_decode_welcome(json_t *json, struct perf_host *host, bool *ignores_quit);
 
 /* The whole request. It holds the parameters that were given, and decodes to settled ones. */
-json_t *perf_encode_order(const struct perf_test *test, const struct perf_parameters *parameters);
+json_t *perf_encode_order(const struct perf_test *test, const struct perf_parameters *parameters,
+			  const char *secret);
+bool perf_order_has_secret(json_t *json, const char *secret);
 int perf_decode_order(json_t *json, const struct perf_test **test,
 		      struct perf_parameters *parameters);
 
-json_t *perf_encode_path(const struct perf_path *path);
-int perf_decode_path(json_t *json, struct perf_path *path);
+json_t *perf_encode_port(const struct perf_port *port);
+int perf_decode_port(json_t *json, struct perf_port *port);
+
+json_t *perf_encode_lane(const struct perf_lane *lane);
+int perf_decode_lane(json_t *json, struct perf_lane *lane);
 
 json_t *perf_encode_place(const struct perf_place *place);
 int perf_decode_place(json_t *json, struct perf_place *place);

@@ -16,7 +16,7 @@
 #define CLOCK_MAX_NS 0x1p62
 
 /* The end of the request: after the NUL of the static rate's name, which is never this long. */
-static const char offer[] = "adverb-1";
+static const char offer[] = "adverb-2";
 #define OFFER_AT (PERF_REQUEST_BYTES - sizeof(offer))
 
 /* A request names its test by its place here. */

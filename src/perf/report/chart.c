@@ -167,7 +167,8 @@ static void draw_curve(const struct chart *chart, const struct report_run *run, 
 	FILE *page = chart->page;
 	struct point point;
 
-	fprintf(page, "<g class=r%zu><polyline points='", number);
+	fprintf(page, "<g class='r%zu d%zu'><polyline points='", number % REPORT_COLOURS,
+		number / REPORT_COLOURS % REPORT_DASHES);
 	for (size_t index = 0; next_point(chart, run, &index, &point);)
 		fprintf(page, "%.1f,%.1f ", x_of(chart, point.x), y_of(chart, point.y));
 	fputs("'/>\n", page);
@@ -231,22 +232,34 @@ void report_plot_distribution(FILE *page, const struct report_run *runs, size_t 
 void report_plot_bars(FILE *page, const struct report_run *runs, size_t count,
 		      const struct report_entry *entry, double most)
 {
+	/* Colours no longer tell the runs apart then. */
+	double left = count > REPORT_COLOURS ? WIDTH / 3.0 : 0;
+	size_t rows = 0;
+
+	for (size_t run = 0; run < count; run++)
+		rows += report_match(&runs[run], entry) != NULL;
 	fputs("<figure><figcaption>", page);
 	put_subject(page, entry, true);
-	fprintf(page, "</figcaption>\n<svg viewBox='0 0 %d %zu'>\n", WIDTH, 20 * count);
-	for (size_t run = 0; run < count; run++) {
+	fprintf(page, "</figcaption>\n<svg viewBox='0 0 %d %zu'>\n", WIDTH, 20 * rows);
+	for (size_t run = 0, y = 0; run < count; run++) {
 		const struct report_entry *own = report_match(&runs[run], entry);
 		double width;
 
 		if (!own || own->figure != entry->figure)
 			continue;
-		width = fmax((WIDTH - LEFT) * own->value / most, 1);
-		fprintf(page, "<rect class=r%zu y=%zu width=%.1f height=16><title>", run, 20 * run,
-			width);
+		width = fmax((WIDTH - LEFT - left) * own->value / most, 1);
+		if (left > 0) {
+			fprintf(page, "<text x=%.0f y=%zu text-anchor=end>", left - 6, y + 12);
+			report_put_text(page, runs[run].path);
+			fputs("</text>", page);
+		}
+		fprintf(page, "<rect class=r%zu x=%.0f y=%zu width=%.1f height=16><title>",
+			run % REPORT_COLOURS, left, y, width);
 		report_put_text(page, runs[run].path);
-		fprintf(page, "</title></rect><text x=%.1f y=%zu>", width + 6, 20 * run + 12);
+		fprintf(page, "</title></rect><text x=%.1f y=%zu>", left + width + 6, y + 12);
 		report_put_figure(page, own->figure, own->value);
 		fputs("</text>\n", page);
+		y += 20;
 	}
 	fputs("</svg></figure>\n", page);
 }

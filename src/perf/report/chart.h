@@ -1,8 +1,12 @@
-/* The plots of a report, as SVG. Each run has the class `rN`, which the page gives a colour. */
+/* The plots of a report, as SVG. Runs have the classes `rN` and `dN`: a colour, and a kind of line.
+ */
 #pragma once
 #include <stdio.h>
 
 #include "perf/report/run.h"
+
+#define REPORT_COLOURS 8
+#define REPORT_DASHES 3
 
 /* One test's figure against size. */
 void report_plot_sweep(FILE *page, const struct report_run *runs, size_t count,

@@ -34,20 +34,29 @@ void report_put_text(FILE *page, const char *text)
 	}
 }
 
-void report_put_figure(FILE *page, enum perf_figure figure, double value)
+double report_scale(enum perf_figure figure, double value, const char **unit)
 {
 	static const char *const units[][5] = {
 		[PERF_LATENCY] = { "ns", "µs", "ms", "s" },
 		[PERF_BANDWIDTH] = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" },
 		[PERF_RATE] = { "/s", "k/s", "M/s", "G/s" },
 	};
+	double scale = figure == PERF_LATENCY ? 1e3 : 1;
 	size_t step = 0;
 
-	if (figure == PERF_LATENCY)
-		value *= 1e3;
-	for (; value >= 999.5 && step + 1 < ARRAY_SIZE(units[0]) && units[figure][step + 1]; step++)
-		value /= 1000;
-	fprintf(page, value ? "%.3g %s" : "%.0f%.0s", value, units[figure][step]);
+	for (; value * scale >= 999.5 && step + 1 < ARRAY_SIZE(units[0]) && units[figure][step + 1];
+	     step++)
+		scale /= 1000;
+	*unit = units[figure][step];
+	return scale;
+}
+
+void report_put_figure(FILE *page, enum perf_figure figure, double value)
+{
+	const char *unit;
+	double scale = report_scale(figure, value, &unit);
+
+	fprintf(page, value ? "%.3g %s" : "%.0f%.0s", value * scale, unit);
 }
 
 void report_put_size(FILE *page, double bytes)

@@ -9,4 +9,6 @@ void report_put_text(FILE *page, const char *text);
 
 /* In the unit of struct report_entry's value. */
 void report_put_figure(FILE *page, enum perf_figure figure, double value);
+/* What to multiply such a value by, to have it in the `*unit` that suits it. */
+double report_scale(enum perf_figure figure, double value, const char **unit);
 void report_put_size(FILE *page, double bytes);

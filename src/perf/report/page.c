@@ -6,20 +6,11 @@
 
 #include "base/util.h"
 #include "perf/report/chart.h"
+#include "perf/report/heat_map.h"
 #include "perf/report/markup.h"
 
-struct report {
-	FILE *page;
-	const struct report_run *runs;
-	size_t count;
-	double allowed;
-};
-
-/* Visits each test and size that any run has, once and in order. */
-struct cursor {
-	size_t next[REPORT_RUNS_MAX];
-	const struct report_entry *entry; /* one with a figure, if any run has that */
-};
+#define COLUMNS_MAX 8 /* with more runs, the table has a row for each */
+#define FAILURES_SHOWN 20
 
 /* The colours are Okabe and Ito's, which the colour-blind can tell apart. */
 static const char head[] =
@@ -49,34 +40,33 @@ static const char head[] =
 	"th, td { padding: .25rem 1.4rem .25rem 0; border-bottom: 1px solid var(--line); "
 	"text-align: left; vertical-align: top }\n"
 	"small { color: var(--faint) } .bad { color: var(--bad); font-weight: 600 }\n"
-	"</style>\n</head>\n<body>\n<h1>adverb report</h1>\n";
+	".d1 polyline { stroke-dasharray: 7 4 } .d2 polyline { stroke-dasharray: 2 3 }\n";
 
-static bool advance(const struct report *report, struct cursor *cursor)
+/* Visits each test and size once, from NULL on, by a result with a figure if any run has one. */
+static bool advance(const struct report *report, const struct report_entry **cursor)
 {
 	const struct report_entry *least = NULL;
 
 	for (size_t i = 0; i < report->count; i++) {
-		const struct report_run *run = &report->runs[i];
-		const struct report_entry *entry;
+		const struct report_entry *entry = report_next(&report->runs[i], *cursor);
 		int order;
 
-		if (cursor->entry && report_match(run, cursor->entry))
-			cursor->next[i]++;
-		if (cursor->next[i] == run->count)
+		if (!entry)
 			continue;
-		entry = &run->entries[cursor->next[i]];
 		order = least ? report_compare(entry, least->name, least->bytes) : -1;
 		if (order < 0 || (!order && !least->figure))
 			least = entry;
 	}
-	cursor->entry = least;
+	*cursor = least;
 	return least;
 }
 
-static void put_run_name(const struct report *report, size_t index)
+static void put_run_name(FILE *page, const struct report *report, size_t index)
 {
-	fprintf(report->page, "<span class=r%zu>■</span> ", index);
-	report_put_text(report->page, report->runs[index].path);
+	fprintf(page, "<span class=r%zu>%s</span> ", index % REPORT_COLOURS,
+		(const char *[REPORT_DASHES]){ "■", "╍╍",
+					       "┈┈" }[index / REPORT_COLOURS % REPORT_DASHES]);
+	report_put_text(page, report->runs[index].path);
 }
 
 /* By the first result that used a device, or else the first of all. */
@@ -84,14 +74,22 @@ static void put_side(FILE *page, const struct report_run *run, const char *key)
 {
 	static const char *const details[] = { "cpu", "os", "device", "gid" };
 	json_t *side = NULL;
+	bool has_others = false;
 
 	for (size_t i = 0; i < run->count && !json_object_get(side, "device"); i++) {
 		json_t *other = json_object_get(run->entries[i].object, key);
 
 		side = !side || json_object_get(other, "device") ? other : side;
 	}
+	for (size_t i = 0; i < run->count; i++) {
+		json_t *node =
+			json_object_get(json_object_get(run->entries[i].object, key), "node");
+
+		has_others |= node && !json_equal(node, json_object_get(side, "node"));
+	}
 	fputs("<td>", page);
 	report_put_text(page, json_string_value(json_object_get(side, "node")));
+	fputs(has_others ? ", and others" : "", page);
 	for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
 		const char *text = json_string_value(json_object_get(side, details[i]));
 
@@ -103,39 +101,64 @@ static void put_side(FILE *page, const struct report_run *run, const char *key)
 	}
 }
 
-static void put_runs(const struct report *report)
+static void put_origin(FILE *page, const struct report_run *run)
 {
-	fputs("<div class=wide><table>\n<tr><th>Run<th>Client<th>Server\n", report->page);
-	for (size_t i = 0; i < report->count; i++) {
-		fputs("<tr><td>", report->page);
-		put_run_name(report, i);
-		if (report->runs[i].software)
-			fputs("<br><b>Software device:</b> these figures are a CPU's, not a card's",
-			      report->page);
-		put_side(report->page, &report->runs[i], "client");
-		put_side(report->page, &report->runs[i], "server");
-		fputc('\n', report->page);
+	static const char *const keys[] = { "date", "command" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		json_t *value = json_object_get(json_array_get(run->json, 0), keys[i]);
+
+		if (!value)
+			continue;
+		fputs("<br><small>", page);
+		report_put_text(page, json_string_value(value));
+		fputs("</small>", page);
 	}
-	fputs("</table></div>\n", report->page);
 }
 
-static void put_verdict(const struct report *report)
+static void put_runs(FILE *page, const struct report *report)
 {
-	const struct report_run *base = report->runs;
-	size_t count = 0;
+	bool has_pairs = advance(report, &(const struct report_entry *){ NULL });
 
-	for (size_t run = 1; run < report->count; run++)
-		for (const struct report_entry *entry = base->entries;
-		     entry < base->entries + base->count; entry++)
-			count += report_regresses(entry, report_match(&report->runs[run], entry),
-						  report->allowed);
+	fprintf(page, "<div class=wide><table>\n<tr><th>Run%s\n",
+		has_pairs ? "<th>Client<th>Server" : "");
+	for (size_t i = 0; i < report->count; i++) {
+		fputs("<tr><td>", page);
+		put_run_name(page, report, i);
+		put_origin(page, &report->runs[i]);
+		if (report->runs[i].software)
+			fputs("<br><b>Software device:</b> these figures are a CPU's, not a card's",
+			      page);
+		if (has_pairs) {
+			put_side(page, &report->runs[i], "client");
+			put_side(page, &report->runs[i], "server");
+		}
+		fputc('\n', page);
+	}
+	fputs("</table></div>\n", page);
+}
+
+static void put_failure(void *page, const char *text)
+{
+	fputs("<li>", page);
+	report_put_text(page, text);
+	fputc('\n', page);
+}
+
+static void put_verdict(FILE *page, const struct report *report)
+{
+	size_t count = report_run_gate(report, 0, NULL, NULL).failed;
+
 	if (count)
-		fprintf(report->page, "<p class=bad>%zu %s", count,
+		fprintf(page, "<p class=bad>%zu %s", count,
 			count == 1 ? "result is" : "results are");
 	else
-		fputs("<p>No result is", report->page);
-	fprintf(report->page, " missing, or more than %g%% worse than in the first run.</p>\n",
+		fputs("<p>No result is", page);
+	fprintf(page,
+		" missing, unlike, or more than %g%% worse than in the first run.</p>\n<ul>\n",
 		report->allowed * 100);
+	report_run_gate(report, FAILURES_SHOWN, put_failure, page);
+	fputs("</ul>\n", page);
 }
 
 static bool has_other_sizes(const struct report *report, const struct report_entry *entry)
@@ -152,13 +175,13 @@ static bool has_other_sizes(const struct report *report, const struct report_ent
 }
 
 /* Visits the smallest size of each test that has this figure. */
-static bool next_test(const struct report *report, struct cursor *cursor, enum perf_figure figure)
+static bool next_test(const struct report *report, const struct report_entry **cursor,
+		      enum perf_figure figure)
 {
-	const char *last = cursor->entry ? cursor->entry->name : NULL;
+	const char *last = *cursor ? (*cursor)->name : NULL;
 
 	while (advance(report, cursor))
-		if (cursor->entry->figure == figure &&
-		    (!last || strcmp(last, cursor->entry->name) != 0))
+		if ((*cursor)->figure == figure && (!last || strcmp(last, (*cursor)->name) != 0))
 			return true;
 	return false;
 }
@@ -176,42 +199,46 @@ static double longest_bar(const struct report *report, enum perf_figure figure)
 }
 
 /* False if no run has this figure. */
-static bool begin_plots(const struct report *report, enum perf_figure figure, const char *title)
+static bool begin_plots(FILE *page, const struct report *report, enum perf_figure figure,
+			const char *title)
 {
-	if (!next_test(report, &(struct cursor){ 0 }, figure))
+	if (!next_test(report, &(const struct report_entry *){ NULL }, figure))
 		return false;
-	fprintf(report->page, "<h2>%s</h2>\n", title);
-	for (size_t i = 0; i < report->count && report->count > 1; i++) {
-		fputs(i ? " &emsp;" : "<p>", report->page);
-		put_run_name(report, i);
+	fprintf(page, "<h2>%s</h2>\n", title);
+	for (size_t i = 0; i < report->count && report->count > 1 &&
+			   report->count <= REPORT_COLOURS * REPORT_DASHES;
+	     i++) {
+		fputs(i ? " &emsp;" : "<p>", page);
+		put_run_name(page, report, i);
 	}
-	fputs("<div class=plots>\n", report->page);
+	fputs("<div class=plots>\n", page);
 	return true;
 }
 
-static void put_plots(const struct report *report, enum perf_figure figure, const char *title)
+static void put_plots(FILE *page, const struct report *report, enum perf_figure figure,
+		      const char *title)
 {
 	double most = longest_bar(report, figure);
 
-	if (!begin_plots(report, figure, title))
+	if (!begin_plots(page, report, figure, title))
 		return;
-	for (struct cursor at = { 0 }; next_test(report, &at, figure);)
-		if (has_other_sizes(report, at.entry))
-			report_plot_sweep(report->page, report->runs, report->count, at.entry);
-	fputs("</div><div class=plots>\n", report->page);
-	for (struct cursor at = { 0 }; next_test(report, &at, figure);)
-		if (!has_other_sizes(report, at.entry))
-			report_plot_bars(report->page, report->runs, report->count, at.entry, most);
-	fputs("</div>\n", report->page);
+	for (const struct report_entry *at = NULL; next_test(report, &at, figure);)
+		if (has_other_sizes(report, at))
+			report_plot_sweep(page, report->runs, report->count, at);
+	fputs("</div><div class=plots>\n", page);
+	for (const struct report_entry *at = NULL; next_test(report, &at, figure);)
+		if (!has_other_sizes(report, at))
+			report_plot_bars(page, report->runs, report->count, at, most);
+	fputs("</div>\n", page);
 }
 
-static void put_distributions(const struct report *report)
+static void put_distributions(FILE *page, const struct report *report)
 {
-	if (!begin_plots(report, PERF_LATENCY, "Latency distribution"))
+	if (!begin_plots(page, report, PERF_LATENCY, "Latency distribution"))
 		return;
-	for (struct cursor at = { 0 }; next_test(report, &at, PERF_LATENCY);)
-		report_plot_distribution(report->page, report->runs, report->count, at.entry);
-	fputs("</div>\n", report->page);
+	for (const struct report_entry *at = NULL; next_test(report, &at, PERF_LATENCY);)
+		report_plot_distribution(page, report->runs, report->count, at);
+	fputs("</div>\n", page);
 }
 
 static void put_details(FILE *page, const struct report_entry *entry)
@@ -232,13 +259,14 @@ static void put_details(FILE *page, const struct report_entry *entry)
 		fprintf(page, " <small>%.3g%% lost</small>", 100 * lost / sent);
 }
 
-static void put_cells(const struct report *report, size_t run, const struct report_entry *subject)
+static void put_cells(FILE *page, const struct report *report, size_t run,
+		      const struct report_entry *subject)
 {
 	const struct report_entry *base = report_match(report->runs, subject);
 	const struct report_entry *entry = report_match(&report->runs[run], subject);
-	bool fails = report->allowed >= 0 && report_regresses(base, entry, report->allowed);
-	double loss = report_loss(base, entry);
-	FILE *page = report->page;
+	const struct report_comparison comparison = report_compare_results(report, base, entry);
+	double loss = comparison.loss;
+	bool fails = comparison.fails;
 
 	fputs(entry && entry->error ? "<td class=bad>failed: " : "<td>", page);
 	if (entry && entry->figure) {
@@ -256,41 +284,74 @@ static void put_cells(const struct report *report, size_t run, const struct repo
 		fputs("the same", page);
 	else
 		fprintf(page, "%.1f%% %s", 100 * fabs(loss), loss > 0 ? "worse" : "better");
+	if (*comparison.unlike) {
+		fputs(" <small>with ", page);
+		report_put_text(page, comparison.unlike);
+		fputs("</small>", page);
+	}
 }
 
-static void put_table(const struct report *report)
+static void put_subject(FILE *page, const struct report_entry *entry)
 {
-	FILE *page = report->page;
+	fputs("\n<tr><td>", page);
+	report_put_text(page, entry->name);
+	fputs("<td>", page);
+	report_put_size(page, entry->bytes);
+}
 
-	fputs("<h2>All figures</h2>\n<div class=wide><table>\n<tr><th>Test<th>Size", page);
+static void put_runs_as_columns(FILE *page, const struct report *report)
+{
 	for (size_t run = 0; run < report->count; run++) {
 		fputs("<th>", page);
-		put_run_name(report, run);
+		put_run_name(page, report, run);
 		fputs(run ? "<th>Against the first" : "", page);
 	}
-	for (struct cursor at = { 0 }; advance(report, &at);) {
-		fputs("\n<tr><td>", page);
-		report_put_text(page, at.entry->name);
-		fputs("<td>", page);
-		report_put_size(page, at.entry->bytes);
+	for (const struct report_entry *at = NULL; advance(report, &at);) {
+		put_subject(page, at);
 		for (size_t run = 0; run < report->count; run++)
-			put_cells(report, run, at.entry);
+			put_cells(page, report, run, at);
 	}
+}
+
+static void put_runs_as_rows(FILE *page, const struct report *report)
+{
+	fputs("<th>Run<th>Figure<th>Against the first", page);
+	for (const struct report_entry *at = NULL; advance(report, &at);)
+		for (size_t run = 0; run < report->count; run++) {
+			if (!report_match(&report->runs[run], at) &&
+			    !report_match(report->runs, at))
+				continue;
+			put_subject(page, at);
+			fputs("<td>", page);
+			put_run_name(page, report, run);
+			put_cells(page, report, run, at);
+		}
+}
+
+static void put_table(FILE *page, const struct report *report)
+{
+	if (!advance(report, &(const struct report_entry *){ NULL }))
+		return;
+	fputs("<h2>All figures</h2>\n<div class=wide><table>\n<tr><th>Test<th>Size", page);
+	(report->count > COLUMNS_MAX ? put_runs_as_rows : put_runs_as_columns)(page, report);
 	fputs("\n</table></div>\n", page);
 }
 
-void report_write_page(FILE *page, const struct report_run *runs, size_t count, double allowed)
+void report_write_page(FILE *page, const struct report *report)
 {
-	const struct report report = { page, runs, count, allowed };
-
-	fputs(head, page);
-	if (allowed >= 0)
-		put_verdict(&report);
-	put_runs(&report);
-	put_plots(&report, PERF_BANDWIDTH, "Bandwidth");
-	put_plots(&report, PERF_LATENCY, "Mean latency");
-	put_distributions(&report);
-	put_plots(&report, PERF_RATE, "Message rate");
-	put_table(&report);
+	fprintf(page, "%s%s</style>\n</head>\n<body>\n<h1>adverb report</h1>\n", head,
+		report_heat_map_style);
+	if (report->allowed >= 0)
+		put_verdict(page, report);
+	put_runs(page, report);
+	for (const struct report_run *run = report->runs; run < report->runs + report->count; run++)
+		for (size_t i = 0; i < run->matrix_count; i++)
+			report_put_heat_map(page, &run->matrices[i],
+					    report->count > 1 ? run->path : NULL);
+	put_plots(page, report, PERF_BANDWIDTH, "Bandwidth");
+	put_plots(page, report, PERF_LATENCY, "Mean latency");
+	put_distributions(page, report);
+	put_plots(page, report, PERF_RATE, "Message rate");
+	put_table(page, report);
 	fputs("</body>\n</html>\n", page);
 }

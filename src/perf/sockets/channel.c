@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,7 +128,7 @@ static int open_stream(struct perf_flow *flow, const struct kind *kind, int *fd,
 						   : accept_client(flow, kind, fd, port);
 }
 
-/* A server that leads must be told the client's port; otherwise each datagram shows it. */
+/* A server that leads is told the client's port; otherwise each datagram shows it. */
 static int open_udp(struct perf_flow *flow, struct socket_channel *channel)
 {
 	const struct kind *kind = &kinds[SOCKET_UDP];
@@ -137,13 +138,17 @@ static int open_udp(struct perf_flow *flow, struct socket_channel *channel)
 
 	if (error)
 		return error;
+	channel->is_addressed = !control->is_client;
 	if (control->is_client)
-		return (flipped ? bind_and_tell(flow, kind, channel->fd, 0) : 0)
-			       ?: connect_to_server(flow, kind, channel->fd);
-	channel->is_addressed = true;
-	return bind_and_tell(flow, kind, channel->fd, flow->parameters.port)
-		       ?: flipped ? learn_peer(control, &channel->peer)
-				  : 0;
+		error = (flipped ? bind_and_tell(flow, kind, channel->fd, 0) : 0)
+				?: connect_to_server(flow, kind, channel->fd);
+	else
+		error = bind_and_tell(flow, kind, channel->fd, flow->parameters.port)
+				?: flipped ? learn_peer(control, &channel->peer)
+					   : 0;
+	if (error || !control->extended || !control->over_network)
+		return error;
+	return socket_probe_path(flow, channel);
 }
 
 /* qperf makes a TCP connection only to tell each side its address, which we know already. */
@@ -183,9 +188,24 @@ int socket_channel_open(struct perf_flow *flow)
 	if (!channel->buffer)
 		return perf_fail_no_memory();
 	memset(channel->buffer, 0xa5, flow->message_bytes);
-	if (channel->is_stream)
+	if (channel->is_stream) {
+		flow->stall_causes = "its port is open, so the path's MTU may be too small";
 		return open_stream(flow, &kinds[kind], &channel->fd, flow->parameters.port);
+	}
 	return kind == SOCKET_UDP ? open_udp(flow, channel) : open_rds(flow, channel);
+}
+
+bool socket_channel_count_retransmissions(const struct perf_flow *flow, uint64_t *count)
+{
+	const struct socket_channel *channel = flow->state;
+	struct tcp_info info;
+	socklen_t length = sizeof(info);
+
+	if (flow->test->transport != SOCKET_TCP ||
+	    getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, &info, &length))
+		return false;
+	*count += info.tcpi_total_retrans;
+	return true;
 }
 
 void socket_channel_close(struct perf_flow *flow)

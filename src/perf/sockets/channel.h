@@ -16,3 +16,7 @@ struct socket_channel {
 
 int socket_channel_open(struct perf_flow *flow);
 void socket_channel_close(struct perf_flow *flow);
+bool socket_channel_count_retransmissions(const struct perf_flow *flow, uint64_t *count);
+
+/* path_probe.c, for UDP. */
+int socket_probe_path(struct perf_flow *flow, struct socket_channel *channel);

@@ -81,7 +81,8 @@ static ssize_t receive_datagram(struct perf_flow *flow, struct socket_channel *c
 	if (got < 0)
 		return got;
 	if (got != flow->message_bytes || !ip_same_host(&from, &flow->control->peer)) {
-		flow->errors[PERF_RECEIVED]++;
+		/* Between adverbs it is a probe that came late. */
+		flow->errors[PERF_RECEIVED] += !flow->control->extended;
 		return 0;
 	}
 	channel->peer = from;
@@ -157,9 +158,11 @@ static int run_ping_pong(struct perf_flow *flow)
 	return result;
 }
 
-static const struct perf_driver stream = { socket_channel_open, run_stream, socket_channel_close };
+static const struct perf_driver stream = { socket_channel_open, run_stream, socket_channel_close,
+					   socket_channel_count_retransmissions };
 static const struct perf_driver ping_pong = { socket_channel_open, run_ping_pong,
-					      socket_channel_close };
+					      socket_channel_close,
+					      socket_channel_count_retransmissions };
 
 #define USES                                                                            \
 	(PERF_BIT(PERF_MSG_SIZE) | PERF_BIT(PERF_PORT) | PERF_BIT(PERF_SOCK_BUF_SIZE) | \

@@ -1,12 +1,8 @@
 /* Tells the peer of a lane, and connects it to the peer's. */
-#include <inttypes.h>
-#include <string.h>
-
 #include "perf/protocol/extension.h"
 #include "perf/verbs/link.h"
 
 #define PSN_MASK 0xffffff
-#define HOP_LIMIT 64
 #define MIN_RNR_TIMER 8 /* 0.16 ms */
 #define ACK_TIMEOUT 14 /* 67 ms */
 #define RETRIES 7 /* for RNR, that is for ever */
@@ -16,52 +12,35 @@
 
 struct end {
 	struct perf_node node;
-	struct perf_path path;
+	struct perf_lane lane;
 };
-
-static int query_lid(const struct verbs_link *link, uint64_t port, uint32_t *lid)
-{
-	uint64_t bits = link->flow->parameters.src_path_bits;
-	struct ibv_port_attr attributes;
-
-	if (ibv_query_port(link->info->context, (uint8_t)port, &attributes))
-		return perf_fail(-ENODEV, "%s has no port %" PRIu64, link->info->name, port);
-	*lid = attributes.lid + (uint32_t)(bits & ((1U << attributes.lmc) - 1));
-	return 0;
-}
 
 static int describe(const struct verbs_link *link, const struct verbs_lane *lane, struct end *end)
 {
-	const struct perf_parameters *parameters = &link->flow->parameters;
+	const struct perf_flow *flow = link->flow;
+	const struct perf_parameters *parameters = &flow->parameters;
 	const struct verbs_area *area = link->operation == VERBS_READ ? &link->source : &link->sink;
 	const struct adv_device_info *info = link->info;
-	bool ethernet = info->port_attributes->link_layer == IBV_LINK_LAYER_ETHERNET;
 
 	*end = (struct end){
 		.node = { .address = area->data ? (uintptr_t)(area->data + lane->offset) : 0,
+			  .lid = info->port_attributes->lid + link->path.address.src_path_bits,
 			  .qp_number = lane->qp->qp_num,
 			  .psn = (uint32_t)clock_now_ns() & PSN_MASK,
 			  .rkey = area->rkey,
 			  .rd_atomic = (uint32_t)parameters->rd_atomic
 					       ?: min_u32((uint32_t)info->limits->max_qp_rd_atom,
 							  UINT8_MAX) },
-		.path = { .ethernet = ethernet,
-			  .global = ethernet || *parameters->gid || parameters->traffic_class ||
-				    info->port_attributes->flags & IBV_QPF_GRH_REQUIRED,
-			  .mtu_bytes = info->mtu_bytes,
-			  .target_qp_number = (lane->target ?: lane->qp)->qp_num,
-			  .slots = link->slots },
+		.lane = { (lane->target ?: lane->qp)->qp_num, link->slots },
 	};
-	memcpy(end->path.gid, info->gid.raw, sizeof(end->path.gid));
 	if (lane->srq && ibv_get_srq_num(lane->srq, &end->node.srq_number))
 		return verbs_fail(0, "get the number of an XRC SRQ");
-	if (ethernet && parameters->alt_port)
+	if (!parameters->alt_port)
+		return 0;
+	if (flow->on_ethernet)
 		return perf_fail(-EOPNOTSUPP, "--alt_port needs InfiniBand, and %s is RoCE",
 				 info->name);
-	return query_lid(link, info->port, &end->node.lid)
-		       ?: parameters->alt_port
-			  ? query_lid(link, parameters->alt_port, &end->node.alt_lid)
-			  : 0;
+	return verbs_query_lid(flow, info, parameters->alt_port, &end->node.alt_lid);
 }
 
 static int swap_ends(struct perf_control *control, const struct end *ours, struct end *theirs)
@@ -75,31 +54,25 @@ static int swap_ends(struct perf_control *control, const struct end *ours, struc
 			?: perf_decode_node(in, &theirs->node);
 	if (error)
 		return error;
-	theirs->path = ours->path;
-	theirs->path.target_qp_number = theirs->node.qp_number;
+	theirs->lane.target_qp_number = theirs->node.qp_number;
 	if (!control->extended)
 		return 0;
-	error = perf_control_send_json(control, perf_encode_path(&ours->path), "its path") ?:
-		perf_control_receive_json(control, &json, "its path") ?:
-		perf_decode_path(json, &theirs->path);
+	error = perf_control_send_json(control, perf_encode_lane(&ours->lane), "its lane") ?:
+		perf_control_receive_json(control, &json, "its lane") ?:
+		perf_decode_lane(json, &theirs->lane);
 	json_decref(json);
-	if (!error && theirs->path.slots != ours->path.slots)
+	if (!error && theirs->lane.slots != ours->lane.slots)
 		return perf_fail(-EPROTO, "the peer lays its memory out differently; use one "
 					  "release of adverb on both sides");
 	return error;
 }
 
-static int agree_on_path(struct verbs_link *link, const struct end *ours, const struct end *theirs)
+static int fit_to_path(struct verbs_link *link)
 {
 	struct perf_flow *flow = link->flow;
 	struct perf_parameters *parameters = &flow->parameters;
-	uint32_t most = min_u32(ours->path.mtu_bytes, theirs->path.mtu_bytes);
+	uint32_t most = link->path.mtu_bytes;
 
-	if (ours->path.ethernet != theirs->path.ethernet)
-		return perf_fail(-ENETUNREACH,
-				 "one side is on InfiniBand and the other on RoCE; "
-				 "choose devices of one kind with --id, or see whether "
-				 "`adverb devices` shows a port that is down");
 	if (parameters->mtu_size > most)
 		return perf_fail(-EINVAL, "the ports allow an --mtu_size of at most %u", most);
 	parameters->mtu_size = parameters->mtu_size ?: most;
@@ -114,30 +87,7 @@ static int agree_on_path(struct verbs_link *link, const struct end *ours, const 
 	return 0;
 }
 
-static struct ibv_ah_attr path_to(const struct verbs_link *link, const struct end *ours,
-				  const struct end *theirs)
-{
-	const struct perf_parameters *parameters = &link->flow->parameters;
-	struct ibv_ah_attr path = {
-		.dlid = (uint16_t)theirs->node.lid,
-		.sl = (uint8_t)parameters->service_level,
-		.src_path_bits = (uint8_t)(ours->node.lid - link->info->port_attributes->lid),
-		.static_rate = (uint8_t)perf_static_rate(parameters->static_rate),
-		.port_num = (uint8_t)link->info->port,
-		.is_global =
-			link->flow->control->extended && (ours->path.global || theirs->path.global),
-	};
-
-	if (path.is_global) {
-		memcpy(path.grh.dgid.raw, theirs->path.gid, sizeof(path.grh.dgid.raw));
-		path.grh.sgid_index = (uint8_t)link->info->gid_index;
-		path.grh.hop_limit = HOP_LIMIT;
-		path.grh.traffic_class = (uint8_t)parameters->traffic_class;
-	}
-	return path;
-}
-
-static int climb(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
+int verbs_move_to_rts(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
 {
 	static const char *const steps[] = { "move a QP to INIT", "move a QP to RTR",
 					     "move a QP to RTS" };
@@ -175,9 +125,9 @@ static int join(struct verbs_link *link, struct verbs_lane *lane, const struct e
 		.qp_access_flags = verbs_is_atomic(link)	   ? IBV_ACCESS_REMOTE_ATOMIC
 				   : link->operation == VERBS_READ ? IBV_ACCESS_REMOTE_READ
 								   : IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = path_to(link, ours, theirs),
+		.ah_attr = link->path.address,
 		.path_mtu = IBV_MTU_256 + __builtin_ctzll(parameters->mtu_size / 256),
-		.dest_qp_num = theirs->path.target_qp_number,
+		.dest_qp_num = theirs->lane.target_qp_number,
 		.rq_psn = theirs->node.psn,
 		.sq_psn = ours->node.psn,
 		.max_dest_rd_atomic = (uint8_t)ours->node.rd_atomic,
@@ -191,6 +141,8 @@ static int join(struct verbs_link *link, struct verbs_lane *lane, const struct e
 	};
 	int error;
 
+	if (!link->flow->control->extended)
+		link->stock_lid = attributes.ah_attr.dlid = (uint16_t)theirs->node.lid;
 	if (ours->node.alt_lid && theirs->node.alt_lid && link->transport <= ADV_UC) {
 		attributes.alt_ah_attr = attributes.ah_attr;
 		attributes.alt_ah_attr.is_global = 0;
@@ -200,10 +152,10 @@ static int join(struct verbs_link *link, struct verbs_lane *lane, const struct e
 		attributes.alt_timeout = ACK_TIMEOUT;
 		attributes.path_mig_state = IBV_MIG_REARM;
 	}
-	error = climb(lane->qp, &attributes);
+	error = verbs_move_to_rts(lane->qp, &attributes);
 	attributes.dest_qp_num = theirs->node.qp_number;
 	if (error || link->transport != ADV_UD)
-		return error ?: lane->target ? climb(lane->target, &attributes) : 0;
+		return error ?: lane->target ? verbs_move_to_rts(lane->target, &attributes) : 0;
 	lane->ah = ibv_create_ah(link->info->pd, &attributes.ah_attr);
 	return lane->ah ? 0 : verbs_fail(0, "create an address handle");
 }
@@ -252,8 +204,9 @@ int verbs_connect_lane(struct verbs_link *link, struct verbs_lane *lane)
 	    (error = describe(link, lane, &ours)) ||
 	    (error = swap_ends(flow->control, &ours, &theirs)))
 		return error;
-	if (!by_cm &&
-	    (error = agree_on_path(link, &ours, &theirs) ?: join(link, lane, &ours, &theirs)))
+	if (!by_cm && !flow->control->extended && !theirs.node.lid)
+		return perf_fail(-ENETUNREACH, "the peer has no LID; use an RC test with -cm1");
+	if (!by_cm && (error = fit_to_path(link) ?: join(link, lane, &ours, &theirs)))
 		return error;
 	prepare_request(link, lane, &theirs.node);
 	return 0;

@@ -164,6 +164,16 @@ static int open_engine(struct verbs_link *link)
 	return link->xrcd ? 0 : verbs_fail(0, "open an XRC domain");
 }
 
+/* Only the receiver of an unreliable stream sends nothing at all. */
+static int find_path(struct verbs_link *link)
+{
+	struct perf_flow *flow = link->flow;
+	uint32_t sent_bytes =
+		link->source.data ? flow->message_bytes : !(flow->test->flags & PERF_UNRELIABLE);
+
+	return verbs_find_path(flow, link->info, sent_bytes, &link->path);
+}
+
 static int open_lane(struct verbs_link *link, struct verbs_lane *lane)
 {
 	int error = verbs_create_lane(link, lane) ?: verbs_connect_lane(link, lane);
@@ -194,7 +204,7 @@ int verbs_open(struct perf_flow *flow)
 	if (error)
 		return error;
 	link->info = adv_device_query(link->device);
-	error = check_device(link) ?: choose_depths(link) ?: open_engine(link) ?: verbs_open_memory(link);
+	error = check_device(link) ?: choose_depths(link) ?: open_engine(link) ?: verbs_open_memory(link) ?: find_path(link);
 	for (uint32_t i = 0; !error && i < link->lane_count; i++) {
 		link->lanes[i].index = i;
 		error = open_lane(link, &link->lanes[i]);

@@ -10,6 +10,7 @@
 
 #include "perf/flow.h"
 #include "perf/protocol/qperf.h"
+#include "perf/verbs/path.h"
 
 #define GRH_BYTES 40
 #define ATOMIC_BYTES 8
@@ -62,6 +63,7 @@ struct verbs_link {
 	bool checks; /* the contents of every message */
 	bool tagged; /* messages may be lost, so an immediate says which one this is */
 	bool receives;
+	uint16_t stock_lid; /* the one that a stock qperf has named, and has not proved */
 	uint32_t depth, signal_every, receive_depth;
 	uint32_t slots; /* of each lane */
 	size_t stride;
@@ -77,6 +79,7 @@ struct verbs_link {
 
 	struct adv_device *device;
 	const struct adv_device_info *info;
+	struct verbs_path path;
 	struct ibv_xrcd *xrcd;
 	uint32_t inline_bytes;
 	bool migrated;
@@ -108,6 +111,7 @@ void verbs_destroy_lane(struct verbs_lane *lane);
 int verbs_fail(int result, const char *what);
 
 /* connect.c */
+int verbs_move_to_rts(struct ibv_qp *qp, struct ibv_qp_attr *attributes);
 int verbs_connect_lane(struct verbs_link *link, struct verbs_lane *lane);
 /* Moves every QP to its alternate path, if --migrate asks for that and the time has come. */
 int verbs_migrate_if_due(struct verbs_link *link);

@@ -1,9 +1,12 @@
 /* The table of RDMA tests. The default sizes are qperf's. */
 #include "perf/verbs/link.h"
 
-static const struct perf_driver stream = { verbs_open, verbs_run_stream, verbs_close };
-static const struct perf_driver ping_pong = { verbs_open, verbs_run_ping_pong, verbs_close };
-static const struct perf_driver polled = { verbs_open, verbs_run_polled, verbs_close };
+static const struct perf_driver stream = { verbs_open, verbs_run_stream, verbs_close,
+					   perf_flow_count_port_retransmissions };
+static const struct perf_driver ping_pong = { verbs_open, verbs_run_ping_pong, verbs_close,
+					      perf_flow_count_port_retransmissions };
+static const struct perf_driver polled = { verbs_open, verbs_run_polled, verbs_close,
+					   perf_flow_count_port_retransmissions };
 
 #define USES_UD                                                                                   \
 	(PERF_BIT(PERF_ID) | PERF_BIT(PERF_GID) | PERF_BIT(PERF_MTU_SIZE) |                       \
@@ -50,7 +53,7 @@ const struct perf_test perf_verbs_tests[] = {
 	SENDS("xrc", XRC, 0, 64 * KIB),
 	WRITES("rc", RC, 0, PERF_BIT(PERF_IMMEDIATE)),
 	WRITES("uc", UC, PERF_UNRELIABLE, 0),
-	TEST("rc_rdma_read_bw", "bandwidth of READs", stream, BANDWIDTH, 0, 64 * KIB,
+	TEST("rc_rdma_read_bw", "bandwidth of READs", stream, BANDWIDTH, PERF_PULLS, 64 * KIB,
 	     SIZE | FETCHES | PERF_BIT(PERF_ACCESS_RECV), RC, READ),
 	TEST("rc_rdma_read_lat", "the time of one READ", ping_pong, LATENCY, PERF_WHOLE_TRIP, 1,
 	     SIZE, RC, READ),

@@ -110,6 +110,10 @@ static inline int take_message(struct verbs_link *link, struct verbs_lane *lane,
 	bool posts_first = !is_latency || link->receive_depth == 1;
 	int error;
 
+	if (unlikely(link->stock_lid) && link->transport == ADV_UD &&
+	    completion->slid != link->stock_lid)
+		return perf_fail(-EACCES, "the peer has named LID %u, and sends from LID %u",
+				 link->stock_lid, completion->slid);
 	if (((link->checks || flow->parameters.access_recv) &&
 	     (error = verbs_examine_message(link, lane, completion, slot))) ||
 	    (posts_first && (error = verbs_post_receive(link, lane, slot))) ||
@@ -145,12 +149,13 @@ static inline int retire(struct verbs_link *link, struct verbs_lane *lane, uint3
 
 static __attribute__((cold)) int explain(const struct ibv_wc *completion)
 {
-	return perf_fail(
-		-EIO, "a %s failed: %s%s", completion->wr_id & RECEIVE_ID ? "receive" : "request",
-		ibv_wc_status_str(completion->status),
-		completion->status == IBV_WC_RETRY_EXC_ERR
-			? "; the peer is gone, or this port does not reach it (see --id and --gid)"
-			: "");
+	return perf_fail(-EIO, "a %s failed: %s%s",
+			 completion->wr_id & RECEIVE_ID ? "receive" : "request",
+			 ibv_wc_status_str(completion->status),
+			 completion->status == IBV_WC_RETRY_EXC_ERR
+				 ? "; the peer is gone, or the path loses too much (see `adverb "
+				   "doctor HOST`)"
+				 : "");
 }
 
 static inline void complete(struct verbs_link *link, const struct ibv_wc *completion)
@@ -246,13 +251,29 @@ static int receive_until_told(struct verbs_link *link)
 	return error;
 }
 
+/* A stock client proves nothing, so the server's stream waits until its path has led back. */
+static int await_stock_client(struct verbs_link *link)
+{
+	const struct perf_control *control = link->flow->control;
+	int error = 0;
+
+	while (!error && link->stock_lid && !control->is_client && !link->lanes->received) {
+		if (perf_flow_must_leave(link->flow))
+			return 0;
+		error = await_work(link);
+	}
+	return error ?: 1;
+}
+
 /* The lanes take turns strictly, so the last request of each is known, and can be signalled. */
 static int lead_stream(struct verbs_link *link)
 {
 	struct perf_flow *flow = link->flow;
 	uint64_t end = flow->limit;
-	int result;
+	int result = await_stock_client(link);
 
+	if (result <= 0)
+		return result;
 	for (uint64_t started = 0; started < end; started++) {
 		struct verbs_lane *lane = take_turn(link);
 
