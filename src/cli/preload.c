@@ -32,6 +32,8 @@ static const struct need {
 	{ "UCX_FENCE_MODE", "weak", DEFAULT_ON_SOFTWARE },
 	/* An older UCX, such as 1.13, would warn of that variable on standard output. */
 	{ "UCX_WARN_UNUSED_ENV_VARS", "n", DEFAULT_ON_SOFTWARE },
+	/* Open MPI 5's btl ofi would take libfabric's rxd, and hang there. The list is Debian's. */
+	{ "OMPI_MCA_btl", "^uct,openib,ofi", DEFAULT_ON_SOFTWARE },
 };
 
 /* Also LD_PRELOAD, LD_LIBRARY_PATH, FI_PROVIDER_PATH and the closing NULL. */

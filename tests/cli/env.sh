@@ -12,6 +12,7 @@ export FI_PROVIDER_PATH='$build/lib/libfabric'
 export ASAN_OPTIONS='verify_asan_link_order=0'
 export UCX_FENCE_MODE='weak'
 export UCX_WARN_UNUSED_ENV_VARS='n'
+export OMPI_MCA_btl='^uct,openib,ofi'
 export ADVERB_DEVICES='software'" "$adverb" env
 }
 
@@ -41,6 +42,7 @@ LITERAL
 	)
 ENV UCX_FENCE_MODE="weak"
 ENV UCX_WARN_UNUSED_ENV_VARS="n"
+ENV OMPI_MCA_btl="^uct,openib,ofi"
 ENV ADVERB_DEVICES="software"
 EOF
 }
@@ -53,6 +55,7 @@ FI_PROVIDER_PATH=$build/lib/libfabric
 ASAN_OPTIONS=$awkward:verify_asan_link_order=0
 UCX_FENCE_MODE=weak
 UCX_WARN_UNUSED_ENV_VARS=n
+OMPI_MCA_btl=^uct,openib,ofi
 ADVERB_DEVICES=adv0" jq -r 'to_entries[] | "\(.key)=\(.value)"' json
 }
 
