@@ -19,6 +19,18 @@ const char *owner(void)
 
 static __typeof__(ibv_open_device) *volatile open_device = ibv_open_device;
 
+static __typeof__(ibv_close_device) *volatile replaced = ibv_close_device;
+
+static int close_nothing(struct ibv_context *context)
+{
+	return !context;
+}
+
+static __attribute__((constructor)) void replace(void)
+{
+	replaced = close_nothing;
+}
+
 void run(void)
 {
 	void *handles[] = { RTLD_DEFAULT, dlopen("libibverbs.so.1", RTLD_NOW) };
@@ -28,6 +40,8 @@ void run(void)
 		errx(EXIT_FAILURE, "no device");
 	if (!open_device(devices[0]))
 		err(EXIT_FAILURE, "cannot open the device through a pointer");
+	if (replaced != close_nothing)
+		errx(EXIT_FAILURE, "a pointer has lost what the constructor gave it");
 	for (int i = 0; i < 2; i++)
 		if (dlsym(handles[i], "ibv_open_device") != open_device)
 			errx(EXIT_FAILURE, "lookup %d gives another function", i);

@@ -59,8 +59,7 @@ static void write_slot(const struct link_map *object, void **slot, void *functio
 		mprotect((void *)page, page_bytes, PROT_READ);
 }
 
-void elf_rebind(const struct link_map *object, void *(*choose)(void *handle, const char *name),
-		void *handle)
+void elf_rebind(const struct link_map *object, elf_chooser *choose, void *handle)
 {
 	static const ElfW(Sxword)
 		tags[][2] = { { DT_RELA, DT_RELASZ }, { DT_JMPREL, DT_PLTRELSZ } };
@@ -73,13 +72,12 @@ void elf_rebind(const struct link_map *object, void *(*choose)(void *handle, con
 
 		for (; count--; relocation++) {
 			const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocation->r_info)];
-			void *function = symbol->st_name && symbol->st_shndx == SHN_UNDEF
-						 ? choose(handle, names + symbol->st_name)
-						 : NULL;
+			void **slot = (void **)(object->l_addr + relocation->r_offset), *function;
 
-			if (function)
-				write_slot(object, (void **)(object->l_addr + relocation->r_offset),
-					   function);
+			if (symbol->st_name && symbol->st_shndx == SHN_UNDEF &&
+			    (function =
+				     choose(handle, names + symbol->st_name, table ? NULL : *slot)))
+				write_slot(object, slot, function);
 		}
 	}
 }

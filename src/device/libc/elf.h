@@ -8,7 +8,7 @@ uintptr_t elf_value(const struct link_map *object, ElfW(Sxword) tag);
 /* A function that the object is known to define, found without dlsym or any call of libc. */
 void *elf_function(const struct link_map *object, const char *name);
 
-/* Binds each function that the object imports to what `choose` gives for it, unless that is NULL.
- */
-void elf_rebind(const struct link_map *object, void *(*choose)(void *handle, const char *name),
-		void *handle);
+/* What an import is to be bound to, or NULL. `now` is what it holds; NULL for a PLT's slot. */
+typedef void *elf_chooser(void *handle, const char *name, const void *now);
+
+void elf_rebind(const struct link_map *object, elf_chooser *choose, void *handle);

@@ -5,6 +5,7 @@
  * The loader tells by the return address who is calling, and so which search path and scope apply.
  * Calls therefore leave by a jump: this file is always optimised and never sanitized.
  */
+#include "device/inspect/check/stack.h"
 #include "device/libc/elf.h"
 #include "device/libc/forward.h"
 #include "device/view/cards.h"
@@ -14,10 +15,6 @@
 #define EXPORT __attribute__((visibility("default")))
 #define OUT_OF_LINE __attribute__((noinline))
 #define NEXT(name) ((__typeof__(name) *)next_function(#name, &next_##name))
-
-/* The linker's marks around the device's code. */
-extern __attribute__((visibility("hidden"))) const char own_start[] __asm__("__ehdr_start"),
-	own_end[] __asm__("etext");
 
 static void *_Atomic next_dlopen, *_Atomic next_dlsym, *_Atomic next_dlvsym, *_Atomic own_handle;
 
@@ -46,15 +43,12 @@ static OUT_OF_LINE void *next_function(const char *name, void *_Atomic *cache)
 static void *own_export(const char *name)
 {
 	if (!load_relaxed(&own_handle))
-		store_relaxed(&own_handle,
-			      NEXT(dlopen)(object_at(own_start)->l_name, RTLD_LAZY | RTLD_NOLOAD));
+		store_relaxed(&own_handle, NEXT(dlopen)(object_at(&own_handle)->l_name,
+							RTLD_LAZY | RTLD_NOLOAD));
 
 	void *function = NEXT(dlsym)(load_relaxed(&own_handle), name);
 
-	return (uintptr_t)function >= (uintptr_t)own_start &&
-			       (uintptr_t)function < (uintptr_t)own_end
-		       ? function
-		       : NULL;
+	return is_device_code(function) ? function : NULL;
 }
 
 static bool is_verb(const char *name)
@@ -76,14 +70,15 @@ static void *verb_for(void *handle, const char *name)
  * A function of libc is replaced only if ours passes on to the very one that the plug-in would have
  * had, and is also what any object without RTLD_DEEPBIND gets.
  */
-static void *import_for(void *handle, const char *name)
+static void *import_for(void *handle, const char *name, const void *now)
 {
-	void *own = own_export(name);
+	void *own = own_export(name), *theirs = own ? NEXT(dlsym)(handle, name) : NULL;
 
-	if (own && is_verb(name))
+	if (!own || (now && now != theirs)) /* a pointer that a constructor has changed */
+		return NULL;
+	if (is_verb(name))
 		return verb_for(handle, name);
-	return own && NEXT(dlsym)(RTLD_DEFAULT, name) == own &&
-			       NEXT(dlsym)(RTLD_NEXT, name) == NEXT(dlsym)(handle, name)
+	return NEXT(dlsym)(RTLD_DEFAULT, name) == own && NEXT(dlsym)(RTLD_NEXT, name) == theirs
 		       ? own
 		       : NULL;
 }

@@ -47,9 +47,10 @@ static const struct stack *intern(const struct stack *stack)
 	return kept ? kept : &no_stack;
 }
 
-static bool is_own(const void *frame)
+bool is_device_code(const void *address)
 {
-	return (uintptr_t)frame >= (uintptr_t)own_start && (uintptr_t)frame < (uintptr_t)own_end;
+	return (uintptr_t)address >= (uintptr_t)own_start &&
+	       (uintptr_t)address < (uintptr_t)own_end;
 }
 
 static const struct stack *capture(const struct stack *identity)
@@ -59,9 +60,9 @@ static const struct stack *capture(const struct stack *identity)
 	struct stack stack = { .identity = identity };
 
 	/* A sanitizer's wrapper may come before the device's frames. */
-	while (first < count && !is_own(frames[first]))
+	while (first < count && !is_device_code(frames[first]))
 		first++;
-	while (first < count && is_own(frames[first]))
+	while (first < count && is_device_code(frames[first]))
 		first++;
 	while (first < count && stack.depth < MAX_FRAMES)
 		stack.frames[stack.depth++] = frames[first++];

@@ -15,6 +15,8 @@ struct stack {
 /* Where nothing is known. */
 extern const struct stack no_stack;
 
+bool is_device_code(const void *address);
+
 /* The caller's, without the device's own frames. It takes microseconds, and is never NULL. */
 const struct stack *stack_capture(void);
 
