@@ -43,7 +43,7 @@ test_without_a_namespace_the_test_does_not_run() {
 }
 
 test_a_case_of_the_device_suite_follows_the_same_rule() {
-	local user=() suite=(./device-tests 'absent_peer/*user*/RC')
+	local user=() suite=(./device-tests process/write_does_not_land_in_a_process_that_reuses_the_peers_id/RC)
 
 	((EUID)) || user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 	chmod a+rx .
