@@ -8,15 +8,16 @@ cd "${1:-$(dirname "$0")/../src}"
 # row. A public header in include/adverb counts as the engine's, unless it is named here.
 layers='
 	base                 | base
-	engine               | device/core
-	endpoint checkpoint  | device/verbs
-	provider perf        | device/shm device/tcp device/roce
-	cli                  | device/cm device/inspect
-	                     | device/runtime
+	common               | device/core
+	engine               | device/verbs
+	endpoint checkpoint  | device/shm device/tcp device/roce
+	provider perf        | device/cm device/inspect
+	cli                  | device/runtime
 	                     | device/view
 	                     | device/libc
 	                     | device/abi'
-public='endpoint.h=endpoint checkpoint.h=checkpoint copy.h=checkpoint server.h=checkpoint'
+public='common.h=common endpoint.h=endpoint'
+public+=' checkpoint.h=checkpoint copy.h=checkpoint mount.h=checkpoint server.h=checkpoint'
 
 # shellcheck disable=SC2016
 find . -type f \( -name '*.[ch]' -o -name '*.def' \) -printf '%P\0' | sort -z |
