@@ -86,6 +86,7 @@ interop: all
 	ADVERB_BUILD="$(BUILD)" tests/interop/run.sh
 	ADVERB_BUILD="$(BUILD)" tests/interop/nfs.sh
 	ADVERB_BUILD="$(BUILD)" tests/interop/library.sh
+	ADVERB_BUILD="$(BUILD)" tests/interop/migration.sh
 
 conformance: all
 	@scripts/install-packages.sh test conformance
@@ -100,6 +101,7 @@ abi-baseline: all
 	ADVERB_BUILD="$(BUILD)" tests/release/abi.sh renew
 
 bench: test-build
+	@scripts/install-packages.sh bench
 	$(call compile,$(BUILD)-test) --target adverb-device-bare
 	bench/run.sh --build "$(BUILD)-test" --rounds $(ROUNDS) $(if $(PLOT),--plot "$(PLOT)") \
 		$(if $(BASELINE),--baseline "$(patsubst ~/%,$(HOME)/%,$(BASELINE))") $(patsubst %,'%',$(ROWS))

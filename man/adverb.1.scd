@@ -25,6 +25,9 @@ Results go to standard output, and progress and errors to standard error.
 *adverb-run*(1) lists the variables, each beside its option. They act on every
 program that has the device, however it was loaded.
 
+*ADVERB_KEY* names the default key file, and *ADVERB_SSH* the command that
+*adverb cp* runs in place of ssh.
+
 # EXIT STATUS
 
 0 if done, 1 on failure, and 2 on wrong usage or an invalid setting; 3 if a

@@ -5,17 +5,20 @@ set -euo pipefail
 
 declare -A groups=(
 	[build]="gcc libc6-dev make cmake pkg-config scdoc libibverbs-dev librdmacm-dev libfabric-dev
-		libiberty-dev libisal-dev libjansson-dev libncurses-dev libsodium-dev libgcrypt20-dev libxxhash-dev"
+		libiberty-dev libisal-dev libjansson-dev libncurses-dev libsodium-dev libgcrypt20-dev
+		libfuse3-dev libxxhash-dev"
 	[test]="ninja-build g++ git libcmocka-dev libopenmpi-dev valgrind
 		ibverbs-utils infiniband-diags rdmacm-utils perftest qperf ucx-utils fio libfabric-bin openmpi-bin
 		netpipe-openmpi iproute2 ethtool tshark python3-scapy iperf3 rsync socat
-		dropbear-bin nftables openssh-client
+		dropbear-bin nftables openssh-client fuse3
 		binutils jq util-linux file dpkg-dev pahole groff-base"
+	# Installing openssh-server starts a service, so no test needs it.
+	[bench]="openssh-server sshfs"
 	[lint]="clang-format clang-tidy shellcheck"
 	[package]="file dpkg-dev"
 	[portability]="clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
 	[interop]="qemu-system-x86 busybox-static cpio kmod ibverbs-providers linux-source
-		linux-headers-amd64 nfs-kernel-server"
+		linux-headers-amd64 nfs-kernel-server criu"
 	[conformance]="python3-pyverbs libfabric-bin openmpi-bin netpipe-openmpi"
 	[fuzz]="clang libclang-rt-dev"
 )

@@ -42,7 +42,7 @@ serve_near() {
 }
 
 serve_for_far() {
-	start_serving "$build/bin/adverb" serve "$target" --listen 192.0.2.1:PORT --key "$memory/key"
+	start_serving "$build/bin/adverb" serve "$target" --listen 192.0.2.1:PORT --key "$memory/key" "$@"
 }
 
 # clocked COMMAND...: prints the rate at which it moved the source.
@@ -68,9 +68,34 @@ adverb_near() {
 	serve_near && clocked "$build/bin/adverb" cp -r "$1" "127.0.0.1:$pair_port:"
 }
 
+# adverb_far SOURCE [OPTION]: the option is for both ends.
 adverb_far() {
-	serve_for_far &&
-		clocked "${far[@]:?}" "$build/bin/adverb" cp --key "$memory/key" "$1" "192.0.2.1:$pair_port:"
+	serve_for_far "${@:2}" &&
+		clocked "${far[@]:?}" "$build/bin/adverb" cp --key "$memory/key" "$@" "192.0.2.1:$pair_port:"
+}
+
+adverb_far_plain() {
+	adverb_far "$1" --no-encrypt
+}
+
+# Starts sshd on this host, and writes $scratch/ssh_config for reaching it as `near`.
+serve_ssh() {
+	[[ -e $scratch/identity ]] || ssh-keygen -q -t ed25519 -N '' -f "$scratch/identity" || return
+	((EUID)) || mkdir -p /run/sshd
+	printf '%s\n' "HostKey $scratch/identity" "AuthorizedKeysFile $scratch/identity.pub" 'StrictModes no' \
+		'PidFile none' 'Subsystem sftp internal-sftp' "SetEnv HOME=$scratch" >"$scratch/sshd_config"
+	echo "near $(<"$scratch/identity.pub")" >"$scratch/known_hosts"
+	start_serving "$(command -v sshd)" -D -e -f "$scratch/sshd_config" -o ListenAddress=192.0.2.1 -p PORT &&
+		printf '%s\n' 'HostName 192.0.2.1' "Port $pair_port" "IdentityFile $scratch/identity" 'BatchMode yes' \
+			"UserKnownHostsFile $scratch/known_hosts" 'HostKeyAlias near' 'IdentityAgent none' >"$scratch/ssh_config"
+}
+
+scp_far() {
+	serve_ssh && clocked "${far[@]}" scp -F "$scratch/ssh_config" "$1" "near:$target/"
+}
+
+rsync_ssh_far() {
+	serve_ssh && clocked "${far[@]}" rsync --whole-file -e "ssh -F $scratch/ssh_config" "$1" "near:$target/"
 }
 
 local_cp() {
@@ -122,4 +147,25 @@ server_peak() {
 		awk '$1 == "VmHWM:" { print $2 / 1024 }' \
 			"/proc/$(xargs <"/proc/$pair_server/task/$pair_server/children")/status" &&
 		pair_stop
+}
+
+# second_checkpoint: the bytes on the wire, both ways, as a percentage of a checkpoint of 400 blocks
+# of which four have changed.
+second_checkpoint() {
+	local save block before
+
+	prepare memory && serve_for_far && head -c 200M /dev/urandom >"$memory/state" || return
+	save=("${far[@]}" "$build/bin/adverb" cp --key "$memory/key" "$memory/state" "192.0.2.1:$pair_port:@job")
+	pinned "${save[@]}" || return
+	for block in 7 100 250 399; do
+		echo changed | dd "of=$memory/state" bs=512K seek=$block conv=notrunc status=none
+	done
+	before=$(wire_bytes)
+	pinned "${save[@]}" && cmp "$memory/state" "$target/@job/2/0/state" && pair_stop &&
+		awk -v bytes=$(($(wire_bytes) - before)) 'BEGIN { print 100 * bytes / (200 * 2^20) }'
+	rm "$memory/state"
+}
+
+wire_bytes() {
+	ip -j -s link show near | jq '.[0].stats64 | .rx.bytes + .tx.bytes'
 }

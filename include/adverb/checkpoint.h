@@ -30,7 +30,7 @@ enum adv_store_flags {
 struct adv_store_options {
 	size_t size;
 	const char *server; /* HOST, HOST:PORT or [IPV6]:PORT; default: 127.0.0.1 */
-	const char *key_file; /* default: none, for a server of this user on this host */
+	const char *key_file; /* default: adv_key_default_path(), if the server asks for a key */
 	const char *device; /* default: the one on the way to the server */
 	/* For chunks; default 8 MiB, at most 1 GiB. You get what the locked-memory limit allows. */
 	uint64_t pool_bytes;
@@ -97,6 +97,12 @@ struct adv_checkpoint_info {
 	const char *missing;
 	uint32_t ranks_missing;
 };
+
+/*
+ * Sets `rank` and `ranks`, and `attempt` unless that is set, from the variables of torchrun, Open
+ * MPI's mpirun or Slurm's srun: the first of these that started this process. -ENOENT if none did.
+ */
+ADV_API ADV_MUST_CHECK int adv_checkpoint_ask_launcher(struct adv_checkpoint_options *options);
 
 /*
  * Starts to write one rank of a checkpoint. ADV_CHECKPOINT_NEXT, for one rank only, takes the

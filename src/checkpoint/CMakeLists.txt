@@ -1,4 +1,5 @@
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3)
 pkg_check_modules(GCRYPT REQUIRED IMPORTED_TARGET libgcrypt)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
@@ -15,6 +16,6 @@ if(XXH_DISPATCH_DECLARED AND XXH_DISPATCH_DEFINED)
   target_compile_definitions(adverb-store PRIVATE HAVE_XXH_DISPATCH)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS link/*.c client/*.c copy/*.c server/*.c)
+file(GLOB sources CONFIGURE_DEPENDS link/*.c client/*.c copy/*.c mount/*.c server/*.c)
 target_sources(adverb PRIVATE ${sources})
-target_link_libraries(adverb PRIVATE adverb-store PkgConfig::GCRYPT)
+target_link_libraries(adverb PRIVATE adverb-store PkgConfig::FUSE PkgConfig::GCRYPT)

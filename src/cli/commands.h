@@ -18,4 +18,5 @@ int cp_main(int argc, char **argv);
 int ls_main(int argc, char **argv);
 int rm_main(int argc, char **argv);
 int mark_main(int argc, char **argv);
+int mount_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);

@@ -35,7 +35,7 @@ static const struct own_option options[] = {
 	{ "exclude", "PATTERN", "leave out what matches; may be given many times", &given.exclude },
 	{ "mkpath", NULL, "make the directories on the way to DEST", &given.mkpath },
 	{ "bwlimit", "RATE", "such as 100MB/s or 1Gbit/s", &given.bwlimit },
-	{ "rank", "N", "of a checkpoint: the one to save or restore, or `all` to restore",
+	{ "rank", "N", "to save or restore; `all`; or `auto`, from srun, mpirun or torchrun",
 	  &given.rank },
 	{ "ranks", "N", "how many save the checkpoint; default 1", &given.ranks },
 	{ "attempt", "N", "the same for all ranks, and new after each restart", &given.attempt },
@@ -44,6 +44,7 @@ static const struct own_option options[] = {
 	{ "delete", NULL, "restore, and remove the files that the checkpoint lacks",
 	  &given.delete },
 	{ "merge", NULL, "restore, and leave them", &given.merge },
+	SSH_OPTIONS(given.connection),
 	CONNECTION_OPTIONS(given.connection),
 };
 
@@ -53,6 +54,7 @@ static const struct usage usage = {
 		"Copies to or from `adverb serve`, and ends once all is on disk. Run it again to\n"
 		"resume. One side is on the server, and the other is local paths or '-'.\n\n"
 		"  HOST[:PORT]:PATH         a file, directory or pattern; HOST may be empty\n"
+		"  USER@HOST[:PORT]:PATH    the same with no server running: by ssh, as for scp\n"
 		"  HOST[:PORT]:@JOB         the job's next checkpoint, or its latest\n"
 		"  HOST[:PORT]:@JOB/NUMBER  that checkpoint; NUMBER may be `latest`\n"
 		"  HOST[:PORT]:@JOB/NUMBER/RANK/PATH  one file of it, to restore\n\n"
@@ -194,6 +196,7 @@ static void read_checkpoint_options(struct order *order)
 	bool saves = order->place.is_checkpoint && order->to_server;
 	bool restores = order->place.is_checkpoint && !order->to_server;
 	bool of_all = restores && given.rank && !strcmp(given.rank, "all");
+	bool is_auto = given.rank && !strcmp(given.rank, "auto");
 
 	if ((given.rank || given.ranks || given.attempt) && !order->place.is_checkpoint)
 		cli_fail(EXIT_USAGE,
@@ -206,9 +209,14 @@ static void read_checkpoint_options(struct order *order)
 		adv_checkpoint_options,
 		.attempt = option_number("attempt", given.attempt, 1, INT64_MAX),
 		.rank = of_all ? ADV_ALL_RANKS
-			       : (uint32_t)option_number("rank", given.rank, 0, (1U << 20) - 1),
+			       : (uint32_t)option_number("rank", is_auto ? NULL : given.rank, 0,
+							 (1U << 20) - 1),
 		.ranks = (uint32_t)option_number("ranks", given.ranks, 1, 1U << 20),
 		.flags = given.allow_empty ? ADV_CHECKPOINT_ALLOW_EMPTY : 0);
+	if (is_auto && given.ranks)
+		cli_fail(EXIT_USAGE, "with --rank auto, the launcher gives --ranks too");
+	if (is_auto)
+		require_success(adv_checkpoint_ask_launcher(&order->checkpoint));
 	order->has_rank = given.rank;
 	if (order->place.member)
 		read_member(order);

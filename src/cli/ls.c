@@ -24,6 +24,7 @@ static const struct own_option options[] = {
 	{ "verify", NULL, "have the server read and check each checkpoint", &given.verify },
 	{ "json", NULL, "print JSON", &given.json },
 	{ "all", NULL, "list unfinished checkpoints in JSON too", &given.all },
+	SSH_OPTIONS(given.connection),
 	CONNECTION_OPTIONS(given.connection),
 };
 

@@ -23,6 +23,7 @@ static const struct command {
 	{ "ls", ls_main, "list or verify what a server holds" },
 	{ "rm", rm_main, "remove files or checkpoints from a server" },
 	{ "mark", mark_main, "pin a checkpoint, or mark it bad" },
+	{ "mount", mount_main, "show a server's directory or checkpoints as a file system" },
 	{ "keygen", keygen_main, "make the key that lets other hosts use a server" },
 	{ "fault", fault_main, "break things on purpose in a running process" },
 	{ "doctor", doctor_main, "say what this host offers RDMA, and test the path to another" },

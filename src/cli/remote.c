@@ -2,6 +2,7 @@
 #include "cli/remote.h"
 
 #include <adverb/copy.h>
+#include <adverb/server.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/options.h"
+#include "cli/ssh.h"
 
 void require_success(int result)
 {
@@ -50,8 +52,11 @@ static void parse_checkpoint(const char *operand, struct place *place)
 
 bool place_parse(const char *operand, struct place *place)
 {
-	const char *end = *operand == '[' ? operand + strcspn(operand, "]/") : operand;
+	const char *end = operand + strcspn(operand, "[:/");
 	size_t digits;
+
+	if (*end == '[' && (end == operand || end[-1] == '@'))
+		end += strcspn(end, "]/");
 
 	end += strcspn(end, ":/");
 	if (*end != ':')
@@ -91,6 +96,8 @@ uint32_t key_flags(const char *key_file, const char *encrypt, const char *no_enc
 {
 	struct stat status;
 
+	if (!key_file && adv_key_default_path() && !stat(adv_key_default_path(), &status))
+		key_file = adv_key_default_path();
 	if (encrypt && !key_file)
 		cli_fail(EXIT_USAGE, "--encrypt needs --key; make one with `adverb keygen`");
 	if (encrypt && no_encrypt)
@@ -115,20 +122,41 @@ bool remote_glob(struct adv_store *store, const struct place *place,
 void remote_close(struct adv_store *store)
 {
 	adv_store_close(store);
+	ssh_stop();
+}
+
+struct adv_store_options remote_options(const struct connection *connection,
+					const struct place *place)
+{
+	return *ADV_OPTIONS(
+		adv_store_options, .server = place->server, .key_file = connection->key,
+		.device = connection->device,
+		.timeout_ns =
+			option_time("timeout", connection->timeout, ADV_SECOND, ADV_TIMEOUT_MAX),
+		.flags = key_flags(connection->key, connection->encrypt, connection->no_encrypt));
 }
 
 struct adv_store *remote_connect(const struct connection *connection, const struct place *place)
 {
-	uint64_t timeout_ns =
-		option_time("timeout", connection->timeout, ADV_SECOND, ADV_TIMEOUT_MAX);
-	uint32_t flags = key_flags(connection->key, connection->encrypt, connection->no_encrypt);
+	bool by_ssh = connection->ssh || strchr(place->server, '@');
+	struct connection own = *connection;
+	struct adv_store_options options;
 	struct adv_store *store = NULL;
 
+	if (by_ssh && place->is_checkpoint)
+		cli_fail(EXIT_USAGE, "checkpoints need a running `adverb serve`, and not ssh; "
+				     "write ./@ for a file");
+	if (by_ssh && connection->key)
+		cli_fail(EXIT_USAGE, "by ssh each run has a key of its own; leave out --key");
+	if (!by_ssh && connection->remote_adverb)
+		cli_fail(EXIT_USAGE, "--remote-adverb is for USER@HOST:PATH or --ssh");
+	if (by_ssh)
+		own.encrypt = NULL;
+	options = remote_options(&own, place);
+	if (by_ssh)
+		ssh_start(place->server, connection->remote_adverb ?: "adverb", &options);
 	/* A write beyond `ulimit -f` is then an error like any other. */
 	signal(SIGXFSZ, SIG_IGN);
-	require_success(adv_store_connect(
-		ADV_OPTIONS(adv_store_options, .server = place->server, .key_file = connection->key,
-			    .device = connection->device, .timeout_ns = timeout_ns, .flags = flags),
-		&store));
+	require_success(adv_store_connect(&options, &store));
 	return store;
 }

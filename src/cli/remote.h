@@ -5,16 +5,19 @@
 
 /* The values of the options that every client takes. */
 struct connection {
-	const char *key, *encrypt, *no_encrypt, *device, *timeout;
+	const char *key, *encrypt, *no_encrypt, *device, *timeout, *ssh, *remote_adverb;
 };
 
 /* clang-format off */
 #define CONNECTION_OPTIONS(values)                                                              \
-	{ "key", "FILE", "the server's key, from `adverb keygen`", &(values).key },             \
+	{ "key", "FILE", "the server's key; default: see `adverb help keygen`", &(values).key }, \
 	{ "encrypt", NULL, "fail without a key; with one it is the default", &(values).encrypt }, \
 	{ "no-encrypt", NULL, "send data in the clear, if the server agrees", &(values).no_encrypt }, \
 	{ "device", "NAME", "default: the one on the way to the server", &(values).device },    \
 	{ "timeout", "SECONDS", "give up on a silent server; default 120", &(values).timeout }
+#define SSH_OPTIONS(values)                                                                     \
+	{ "ssh", NULL, "start the far end by ssh, as USER@HOST:PATH does", &(values).ssh },     \
+	{ "remote-adverb", "PATH", "the program that ssh starts there", &(values).remote_adverb }
 /* clang-format on */
 
 /* HOST[:PORT]:PATH, where a path of @, @JOB or @JOB/NUMBER[/MEMBER] names checkpoints. */
@@ -33,6 +36,10 @@ bool place_parse(const char *operand, struct place *place);
 /* All of `operands` must be places, on one server. Returns the first. */
 struct place places_require(char **operands);
 
+/* They point into `connection` and `place`. */
+struct adv_store_options remote_options(const struct connection *connection,
+					const struct place *place);
+/* For USER@HOST or --ssh it first starts the server, which remote_close() ends. */
 struct adv_store *remote_connect(const struct connection *connection, const struct place *place);
 
 void remote_close(struct adv_store *store);

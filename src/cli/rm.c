@@ -16,6 +16,7 @@ static struct {
 static const struct own_option options[] = {
 	{ "recursive", NULL, "or -r: remove a tree, or all checkpoints of a job",
 	  &given.recursive },
+	SSH_OPTIONS(given.connection),
 	CONNECTION_OPTIONS(given.connection),
 };
 

@@ -9,15 +9,17 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/remote.h"
+#include "cli/ssh.h"
 
 static struct {
 	const char *listen, *key, *encrypt, *no_encrypt, *keep, *memory, *device, *pool, *threads,
-		*clients;
+		*clients, *far_end;
 } given;
 
 static const struct own_option options[] = {
 	{ "listen", "ADDRESS", "and perhaps :PORT; default 127.0.0.1:18791", &given.listen },
-	{ "key", "FILE", "admit those who have this key; needed beyond loopback", &given.key },
+	{ "key", "FILE", "admit those who have this key; default: see `adverb help keygen`",
+	  &given.key },
 	{ "encrypt", NULL, "fail without a key; with one it is the default", &given.encrypt },
 	{ "no-encrypt", NULL, "let clients that ask for it send data in the clear",
 	  &given.no_encrypt },
@@ -27,6 +29,7 @@ static const struct own_option options[] = {
 	{ "pool", "SIZE", "for data on its way; default 32M", &given.pool },
 	{ "threads", "N", "for I/O; default 8", &given.threads },
 	{ "clients", "N", "at once; default 1024", &given.clients },
+	{ "far-end", NULL, "what `adverb cp` starts by ssh; it takes no DIR", &given.far_end },
 };
 
 static struct adv_server *server;
@@ -60,18 +63,8 @@ static void prepare_process(void)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
-int serve_main(int argc, char **argv)
+static int serve(const char *directory)
 {
-	static const struct usage usage = {
-		.operands = "DIR",
-		.description =
-			"Stores checkpoints and files in DIR, until SIGTERM. Without a key it "
-			"admits only\nthis user on this host.",
-		.options = options,
-		.option_count = ARRAY_SIZE(options),
-		.mixes = true,
-	};
-	const char *directory = only_operand(options_parse(&usage, argv), "directory to serve");
 	const struct adv_server_options *chosen =
 		ADV_OPTIONS(adv_server_options, .directory = directory, .listen = given.listen,
 			    .key_file = given.key, .device = given.device, .on_notice = on_notice,
@@ -84,8 +77,6 @@ int serve_main(int argc, char **argv)
 	const struct adv_server_info *info;
 	int result;
 
-	(void)argc;
-	prepare_process();
 	require_success(adv_server_create(chosen, &server));
 	handle_stop_signals(on_signal);
 	info = adv_server_query(server);
@@ -98,4 +89,24 @@ int serve_main(int argc, char **argv)
 	handle_stop_signals(SIG_IGN);
 	adv_server_destroy(server);
 	return result ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int serve_main(int argc, char **argv)
+{
+	static const struct usage usage = {
+		.operands = "DIR",
+		.description =
+			"Stores checkpoints and files in DIR, until SIGTERM. Without a key it "
+			"admits only\nthis user on this host.",
+		.options = options,
+		.option_count = ARRAY_SIZE(options),
+		.mixes = true,
+	};
+	char **operands = options_parse(&usage, argv);
+
+	(void)argc;
+	prepare_process();
+	if (given.far_end)
+		return ssh_serve(given.no_encrypt ? ADV_STORE_NO_ENCRYPT : 0);
+	return serve(only_operand(operands, "directory to serve"));
 }

@@ -33,6 +33,17 @@ add_fabric_test(checkpoint.kills_soak soak CONFIGURATIONS soak COMMAND ${here}/k
 add_fabric_test(checkpoint.files_soak soak CONFIGURATIONS soak COMMAND checkpoint-files 200)
 set_tests_properties(checkpoint.kills_soak checkpoint.files_soak PROPERTIES TIMEOUT 3600)
 
+add_executable(checkpoint-shuffle shuffle.c)
+add_fabric_test(checkpoint.mount checkpoint COMMAND ${here}/mount.sh 1 2)
+add_fabric_test(checkpoint.jobs "checkpoint;no-sanitizer" COMMAND ${here}/jobs.sh 6)
+add_fabric_test(checkpoint.ssh "checkpoint;no-sanitizer" COMMAND ${here}/ssh.sh)
+foreach(seed RANGE 3 100)
+  list(APPEND seeds ${seed})
+endforeach()
+add_fabric_test(checkpoint.mount_soak soak CONFIGURATIONS soak COMMAND ${here}/mount.sh ${seeds})
+add_fabric_test(checkpoint.jobs_soak soak CONFIGURATIONS soak COMMAND ${here}/jobs.sh 200)
+set_tests_properties(checkpoint.mount_soak checkpoint.jobs_soak PROPERTIES TIMEOUT 3600)
+
 add_executable(checkpoint-tour tour.c)
 adverb_link_device(checkpoint-tour adverb-store adverb)
 # Another device would open the machine's UDP port.

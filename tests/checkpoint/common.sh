@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The frame of the commands' tests, with a server and a tree of awkward files.
-source "$(dirname "$0")/../shell/frame.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/../shell/frame.sh"
 : "${adverb:?}"
 export ADVERB_FABRIC=checkpoint-$$
 on_server=() # a command that enters the server's host

@@ -127,6 +127,7 @@ static void data_and_names_are_hidden_unless_both_ends_decline(void **state)
 		assert_int_equal(memmem(last_offer.address, last_offer.bytes, SECRET,
 					strlen(SECRET)) != NULL,
 				 declines == 3);
+		OK(adv_checkpoint_remove(store, JOB, declines));
 		OK(adv_store_close(store));
 		/* The file and the manifest, there and back. */
 		assert_int_equal(secrets_seen, declines == 3 ? 4 : 0);
@@ -153,6 +154,7 @@ static void data_that_changes_on_the_way_is_refused(void **state)
 		harm = HARM_WRITE;
 		FAILS(-EBADMSG, "on the way", adv_copy_from_checkpoint(checkpoint, 0, "out", NULL));
 		adv_checkpoint_close(checkpoint);
+		OK(adv_checkpoint_remove(rig.store, JOB, flags));
 	}
 }
 

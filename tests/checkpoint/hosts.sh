@@ -30,6 +30,14 @@ test_a_server_on_every_address_encrypts_for_ipv6_too() {
 	"$adverb" cp --key key "${at}file" - | cmp - file
 }
 
+test_mpirun_gives_ranks_and_an_attempt_and_a_variable_gives_the_key() {
+	serve_far --listen 192.0.2.2:0
+	echo data >file
+	TMPDIR=$PWD ADVERB_KEY=key exits 0 mpirun --allow-run-as-root --oversubscribe -n 2 \
+		"$adverb" cp --rank auto file "$at@job/1"
+	holds dir/@job/1/1/file data
+}
+
 test_other_hosts_need_a_key() {
 	refuses 1 'needs a key' "$adverb" serve dir --listen 192.0.2.1:0
 	refuses 1 'needs a key' "$adverb" serve dir --listen 0.0.0.0:0

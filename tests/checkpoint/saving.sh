@@ -189,4 +189,45 @@ test_a_pinned_checkpoint_stays_and_a_bad_one_is_passed_over() {
 	refuses 2 'give --pin' "$adverb" mark "$at@job/4"
 }
 
+test_unchanged_blocks_are_not_sent_again_and_each_checkpoint_stands_alone() {
+	local block=524288
+
+	prints '' "$adverb" keygen key
+	serve --key key
+	mkdir state
+	noise $((20 * block + 5)) >state/step1
+	prints @job/1 "$adverb" cp --key key state "$at@job"
+	mv state/step1 state/step2
+	noise 10 | dd of=state/step2 bs=1 seek=$((3 * block)) conv=notrunc status=none
+	exits 0 "$adverb" cp --key key --json state "$at@job"
+	json_holds ".bytes_sent == $block"
+	# Damage to the earlier one does not spread.
+	noise 10 | dd of=dir/@job/2/0/step2 bs=1 seek=$((7 * block)) conv=notrunc status=none
+	exits 0 "$adverb" cp --key key --json state "$at@job"
+	json_holds ".bytes_sent == $block"
+	rm -r dir/@job/[12]
+	cmp state/step2 dir/@job/3/0/step2
+	holds <(stat -c %h dir/@job/3/0/step2) 1
+}
+
+test_ranks_and_attempts_come_from_the_launcher() {
+	local rank clean=(env -i "ADVERB_DEVICES=$ADVERB_DEVICES" "ADVERB_FABRIC=$ADVERB_FABRIC")
+	local slurm=(SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2) save
+
+	serve
+	state part file
+	save=("$adverb" cp --json --rank auto part)
+	exits 0 "${clean[@]}" "${slurm[@]}" SLURM_PROCID=0 "${save[@]}" "$at@job/1"
+	exits 0 "${clean[@]}" "${slurm[@]}" SLURM_PROCID=1 SLURM_RESTART_COUNT=1 "${save[@]}" "$at@job/1"
+	json_holds '.complete | not'
+	exits 0 "${clean[@]}" "${slurm[@]}" SLURM_PROCID=1 "${save[@]}" "$at@job/1"
+	json_holds .complete
+	for rank in 0 1 2; do
+		exits 0 "${clean[@]}" "${slurm[@]}" SLURM_PROCID=0 RANK=$rank WORLD_SIZE=3 "${save[@]}" "$at@job/2"
+		json_holds ".complete == ($rank == 2)"
+	done
+	refuses 1 'give an attempt' "${clean[@]}" RANK=0 WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none "${save[@]}" "$at@job/3"
+	refuses 1 'was not started by' "${clean[@]}" "${save[@]}" "$at@job/3"
+}
+
 run_tests

@@ -1,15 +1,7 @@
 #!/usr/bin/env bash
 # The store on Linux's NFS, in the emulated machine. Two mounts of one export stand for two hosts.
-here=$(realpath "$(dirname "$0")")
-if [[ ${1:-} != --inside ]]; then
-	build=$(realpath "${ADVERB_BUILD:?must name the build directory}")
-	scratch=$(mktemp -d)
-	trap 'rm -rf "$scratch"' EXIT
-	cd "$scratch" && "$here/rxe-vm.sh" --timeout 900 env ADVERB_BUILD="$build" "$here/nfs.sh" --inside
-	exit
-fi
-source "$here/../checkpoint/common.sh"
-export PATH=$PATH:/usr/sbin:/sbin ADVERB_TIMEOUT_SCALE=50
+source "$(dirname "$0")/inside.sh"
+source "$(dirname "$0")/../checkpoint/common.sh"
 
 start_nfs() {
 	modprobe -a nfsd nfsv4

@@ -140,6 +140,8 @@ void store_on_reply(void *context, const struct adv_message *message)
 	if (slot->reply)
 		*slot->reply = reply;
 	slot->outcome->flags |= reply.flags;
+	if (reply.flags & REPLY_PULLED)
+		slot->outcome->pulled_bytes += reply.offset;
 	note_life(store);
 	finish(store, slot, -(int)reply.error, reply.text);
 }
@@ -243,7 +245,7 @@ int store_check(struct adv_store *store, struct outcome *outcome)
 int store_check_link(struct adv_store *store)
 {
 	pthread_mutex_lock(&store->lock);
-	if (!store->link.pending && !store->link.error)
+	if (!store->link.error)
 		read_status(store);
 	pthread_mutex_unlock(&store->lock);
 	return store_check(store, &store->link);

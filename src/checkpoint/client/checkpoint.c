@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "checkpoint/format/names.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 static void count_in_store(struct adv_store *store, int change)
 {

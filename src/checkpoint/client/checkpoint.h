@@ -11,7 +11,7 @@ struct adv_checkpoint {
 	char job[JOB_BYTES_MAX + 1];
 	struct identity identity;
 	uint16_t handle; /* 0 once a commit has closed it */
-	bool may_be_empty;
+	bool may_be_empty, has_predecessor;
 	struct outcome outcome; /* of all writing, and of the commit */
 
 	pthread_mutex_t lock; /* taken before a file's */
@@ -49,6 +49,9 @@ void checkpoint_add_file(struct adv_checkpoint *checkpoint, struct adv_file *fil
 
 /* commit.c. Moves `entry` into the rank's manifest, or frees it. */
 int checkpoint_add_entry(struct adv_checkpoint *checkpoint, struct entry *entry);
+
+/* Lets the server take the payload of a write from the job's last checkpoint. True if it may. */
+bool checkpoint_offer_known(const struct adv_checkpoint *checkpoint, struct request *write);
 
 /* restore.c. The entries last until the checkpoint is closed. */
 int checkpoint_entries(struct adv_checkpoint *checkpoint, uint32_t rank,

@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "checkpoint/client/checkpoint.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 static int settle_identity(uint64_t number, const struct adv_checkpoint_options *options,
 			   struct identity *identity)
@@ -37,6 +37,7 @@ int adv_checkpoint_begin(struct adv_store *store, const char *job, uint64_t numb
 		return error;
 	}
 	checkpoint_adopt(checkpoint, request.handle, &reply.identity);
+	checkpoint->has_predecessor = reply.flags & REPLY_HAS_PREDECESSOR;
 	checkpoint->may_be_empty = options.flags & ADV_CHECKPOINT_ALLOW_EMPTY;
 	checkpoint->phase = PHASE_WRITING;
 	*result = checkpoint;
@@ -51,6 +52,16 @@ int checkpoint_add_entry(struct adv_checkpoint *checkpoint, struct entry *entry)
 	error = entries_add(&checkpoint->entries, entry);
 	pthread_mutex_unlock(&checkpoint->entries_lock);
 	return error;
+}
+
+bool checkpoint_offer_known(const struct adv_checkpoint *checkpoint, struct request *write)
+{
+	if (!checkpoint || !checkpoint->has_predecessor || write->offset % BLOCK_BYTES ||
+	    write->limit != write->payload.length)
+		return false;
+	write->flags |= REQUEST_MAY_BE_KNOWN;
+	write->base = checkpoint->handle;
+	return true;
 }
 
 static int send_manifest(struct adv_checkpoint *checkpoint, const uint8_t *bytes, size_t size)

@@ -1,4 +1,5 @@
 /* Meets a server over TCP, has each side prove itself, and connects the QPs. */
+#include <adverb/server.h>
 #include <arpa/inet.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/link/tcp.h"
 #include "checkpoint/store/files.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 #define DEFAULT_POOL_BYTES (8 * MIB)
 #define DEFAULT_TIMEOUT_NS (120 * NS_PER_S)
@@ -58,8 +59,10 @@ static int check_hello(const struct adv_store *store, const struct hello *hello,
 			    store->name, hello->oldest_version, hello->newest_version,
 			    PROTOCOL_VERSION);
 	if (hello->flags & GREETING_KEYED && !has_key)
-		return fail(-EACCES, "%s needs a key; give a copy of its key file with --key",
-			    store->name);
+		return fail(-EACCES,
+			    "%s needs a key; give a copy of its key file with --key, or put it in "
+			    "'%.200s'",
+			    store->name, adv_key_default_path() ?: "$ADVERB_KEY");
 	if (!(hello->flags & GREETING_KEYED) && has_key)
 		return fail(-EACCES, "%s has no key, so it cannot prove that it has this one",
 			    store->name);
@@ -131,13 +134,14 @@ static int accept_verdict(struct adv_store *store, const struct transcript *tran
 	if (!cipher_is_proven(&store->cipher, transcript))
 		return fail(-EACCES, "%s could not prove that it has the key", store->name);
 	store->in_memory = verdict.flags & GREETING_IN_MEMORY;
+	store->has_any_path = verdict.flags & GREETING_ANY_PATH;
 	for (size_t i = 0; !error && i < verdict.lanes.count; i++)
 		error = adv_qp_connect(store->lanes[i], &verdict.lanes.addresses[i]);
 	return error ?: ping(store);
 }
 
-static int greet(struct adv_store *store, const struct adv_store_options *options,
-		 const struct key *key)
+static int greet(struct adv_store *store, struct adv_store_options *options, uint16_t flags,
+		 struct key *key)
 {
 	struct claim claim = { .version = PROTOCOL_VERSION,
 			       .timeout_s =
@@ -150,13 +154,16 @@ static int greet(struct adv_store *store, const struct adv_store_options *option
 		return error;
 	if (!codec_hello(decoder(transcript.hello, HELLO_BYTES), &hello))
 		return not_a_server(store);
+	if (hello.flags & GREETING_KEYED && !options->key_file &&
+	    (options->key_file = key_find_default()) && (error = key_load(options->key_file, key)))
+		return error;
 	store->encrypts =
 		hello.flags & GREETING_KEYED &&
 		(hello.flags & GREETING_ENCRYPT || !(options->flags & ADV_STORE_NO_ENCRYPT));
 	if ((error = check_hello(store, &hello, options->key_file)) ||
 	    (error = make_lanes(store, options, &hello, &claim.lanes)))
 		return error;
-	claim.flags = store->encrypts ? GREETING_ENCRYPT : 0;
+	claim.flags = flags | (store->encrypts ? GREETING_ENCRYPT : 0);
 	cipher_start(&store->cipher, ROLE_CLIENT, claim.public_key);
 	codec_claim(encoder(transcript.claim, CLAIM_BYTES), &claim);
 	if (!cipher_agree(&store->cipher, key, hello.public_key, &transcript))
@@ -178,7 +185,8 @@ static void destroy(struct adv_store *store)
 	free(store);
 }
 
-int adv_store_connect(const struct adv_store_options *given, struct adv_store **result)
+int store_connect(const struct adv_store_options *given, uint16_t claim_flags,
+		  struct adv_store **result)
 {
 	struct adv_store_options options;
 	struct host_port address;
@@ -187,7 +195,7 @@ int adv_store_connect(const struct adv_store_options *given, struct adv_store **
 	int error;
 
 	if ((error = options_copy(&options, sizeof(options), given)) ||
-	    (error = key_check_flags(options.flags, options.key_file)) ||
+	    (error = key_settle(options.flags, &options.key_file)) ||
 	    (error = timeout_check(options.timeout_ns)) ||
 	    (error = host_port_parse(options.server, &address)))
 		return error;
@@ -201,13 +209,18 @@ int adv_store_connect(const struct adv_store_options *given, struct adv_store **
 	pthread_mutex_init(&store->lock, NULL);
 	pthread_cond_init(&store->news, NULL);
 	error = key_load(options.key_file, &key)
-			?: dial(store, &address) ?: greet(store, &options, &key);
+			?: dial(store, &address) ?: greet(store, &options, claim_flags, &key);
 	sodium_memzero(&key, sizeof(key));
 	if (error)
 		destroy(store);
 	else
 		*result = store;
 	return error;
+}
+
+int adv_store_connect(const struct adv_store_options *options, struct adv_store **store)
+{
+	return store_connect(options, 0, store);
 }
 
 int adv_store_close(struct adv_store *store)

@@ -4,7 +4,7 @@
 
 #include "checkpoint/client/side.h"
 #include "checkpoint/format/names.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 struct visitor {
 	int (*visit)(void *context, const struct adv_checkpoint_info *checkpoint);
@@ -119,9 +119,9 @@ int adv_store_list(struct adv_store *store, const char *given,
 {
 	struct side server = { .store = store };
 	struct entries entries = { 0 };
-	char path[PATH_BYTES_MAX + 1];
 	struct entry entry = { 0 };
-	int result = path_normalize(given, path) ?: side_stat(&server, path, &entry);
+	char path[PATH_ROOM];
+	int result = side_settle_path(&server, given, path) ?: side_stat(&server, path, &entry);
 
 	if (!result && S_ISDIR(entry.attributes.mode))
 		result = side_list(&server, path, 0, &entries);
@@ -135,11 +135,15 @@ int adv_store_list(struct adv_store *store, const char *given,
 
 int adv_store_remove(struct adv_store *store, const char *given, uint64_t flags)
 {
-	char path[PATH_BYTES_MAX + 1];
+	char path[PATH_ROOM];
 	struct request request = { .op = OP_REMOVE,
 				   .flags = flags & ADV_COPY_RECURSIVE ? REQUEST_RECURSIVE : 0,
 				   .path = path };
+	int error = option_check_flags(flags, "flags", ADV_COPY_RECURSIVE)
+			    ?: side_settle_path(&(struct side){ .store = store }, given, path);
 
-	return option_check_flags(flags, "flags", ADV_COPY_RECURSIVE)
-		       ?: path_normalize(given, path) ?: store_call(store, &request, NULL, NULL);
+	if (error)
+		return error;
+	path_strip_slashes(path);
+	return store_call(store, &request, NULL, NULL);
 }

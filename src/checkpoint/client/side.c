@@ -6,6 +6,20 @@
 
 #include "checkpoint/format/names.h"
 
+static int expand_home(const struct side *side, const char *given, char path[PATH_ROOM])
+{
+	const char *rest = strchrnul(given, '/');
+	char *home;
+	int error;
+
+	snprintf(path, PATH_ROOM, "%.*s", (int)(rest - given), given);
+	error = side_resolve(side, path, REQUEST_HOME, &home);
+	if (!error && snprintf(path, PATH_ROOM, "%s%s", home, rest) > PATH_BYTES_MAX)
+		error = path_check(path, PATH_BYTES_MAX);
+	free(home);
+	return error;
+}
+
 int side_settle_path(const struct side *side, const char *given, char path[PATH_ROOM])
 {
 	if (!side_is_native(side))
@@ -14,6 +28,8 @@ int side_settle_path(const struct side *side, const char *given, char path[PATH_
 		return fail(-ENOENT, "a local path is empty");
 	if (strlen(given) > PATH_BYTES_MAX)
 		return path_check(given, PATH_BYTES_MAX);
+	if (*given == '~' && !side->local)
+		return expand_home(side, given, path);
 	snprintf(path, PATH_ROOM, "%s", *given ? given : ".");
 	return 0;
 }
@@ -46,6 +62,19 @@ int side_call(const struct side *side, struct request *request, struct chunk *ch
 	return store_wait(side->store, &outcome);
 }
 
+int side_call_with_text(const struct side *side, struct request *request, const char *text,
+			struct reply *reply)
+{
+	uint32_t length = (uint32_t)strnlen(text, BLOCK_BYTES);
+	struct chunk *chunk;
+	int error = store_take_chunk(side->store, &chunk);
+
+	if (error)
+		return error;
+	request->payload = payload_of(memcpy(chunk->data, text, length), length);
+	return side_call(side, request, chunk, reply);
+}
+
 int side_fetch(const struct side *side, struct request *request, struct chunk **chunk,
 	       struct codec *payload, struct reply *reply)
 {
@@ -68,12 +97,13 @@ int side_fetch(const struct side *side, struct request *request, struct chunk **
 		       ?: payload_check(&reply->payload, data, "a listing");
 }
 
-int side_resolve(const struct side *side, const char *path, char **resolved)
+int side_resolve(const struct side *side, const char *path, uint16_t flags, char **resolved)
 {
 	struct chunk *chunk;
 	struct codec codec;
-	int error = side_fetch(side, &(struct request){ .op = OP_RESOLVE, .path = path }, &chunk,
-			       &codec, NULL);
+	int error = side_fetch(side,
+			       &(struct request){ .op = OP_RESOLVE, .flags = flags, .path = path },
+			       &chunk, &codec, NULL);
 
 	*resolved = error ? NULL : strndup((const char *)codec.bytes, codec.size);
 	store_give_chunk(side->store, chunk);

@@ -13,13 +13,17 @@ struct side {
  */
 static inline bool side_is_native(const struct side *side)
 {
-	return side->local;
+	return side->local || side->store->has_any_path;
 }
 
 #define PATH_ROOM (PATH_BYTES_MAX + 2)
 
 /* Checks a user's path. A native one keeps a slash at its end, which makes a link its directory. */
 int side_settle_path(const struct side *side, const char *given, char path[PATH_ROOM]);
+
+/* Sends a request whose payload is a text, and waits. */
+int side_call_with_text(const struct side *side, struct request *request, const char *text,
+			struct reply *reply);
 
 /* As store_send() and store_call(). The local side has done all by the time that they return. */
 void side_send(const struct side *side, struct request *request, struct chunk *chunk,
@@ -31,8 +35,8 @@ int side_call(const struct side *side, struct request *request, struct chunk *ch
 int side_fetch(const struct side *side, struct request *request, struct chunk **chunk,
 	       struct codec *payload, struct reply *reply);
 
-/* The path without links, of a native side. Free it. */
-int side_resolve(const struct side *side, const char *path, char **resolved);
+/* The path without links, of a native side. `flags` may be REQUEST_HOME. Free it. */
+int side_resolve(const struct side *side, const char *path, uint16_t flags, char **resolved);
 
 /* Free `entry` or `entries` whatever the outcome. The list is sorted, and has only plain names. */
 int side_stat(const struct side *side, const char *path, struct entry *entry);

@@ -8,13 +8,14 @@
 #include <pthread.h>
 
 #include "checkpoint/link/fabric.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 /* How a group of requests has fared. Under the store's lock. */
 struct outcome {
 	uint32_t pending;
 	int error; /* the first */
 	uint16_t flags; /* of all replies */
+	_Atomic uint64_t pulled_bytes; /* as those with REPLY_PULLED say */
 	char text[ERROR_TEXT_BYTES];
 };
 
@@ -37,7 +38,7 @@ struct adv_store {
 	char name[NI_MAXHOST + 16]; /* of the server, for messages */
 	int socket;
 	uint64_t timeout_ns;
-	bool encrypts, in_memory;
+	bool encrypts, in_memory, has_any_path;
 
 	struct chunk *chunks;
 	void *plain; /* their data, on a connection that encrypts */
@@ -57,6 +58,10 @@ struct adv_store {
 	uint16_t last_handle;
 	uint32_t chunks_kept, chunk_waiters, checkpoints;
 };
+
+/* adv_store_connect(), with more of enum greeting_flags. */
+int store_connect(const struct adv_store_options *options, uint16_t claim_flags,
+		  struct adv_store **store);
 
 /* The QPs' handlers. */
 void store_on_reply(void *context, const struct adv_message *message);

@@ -51,6 +51,7 @@ static int send_write(struct writer *writer, struct request *request, const void
 	request->op = OP_WRITE;
 	request->handle = writer->file.handle;
 	request->payload = payload_of(data, length);
+	checkpoint_offer_known(writer->file.checkpoint, request);
 	if (from_start)
 		error = ledger_note(&writer->ledger, request->offset / BLOCK_BYTES,
 				    &request->payload, is_all_zeros(data, length));

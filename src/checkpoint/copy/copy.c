@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "checkpoint/format/names.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 #define KNOWN_FLAGS (2 * ADV_COPY_DRY_RUN - 1)
 
@@ -58,19 +58,13 @@ static bool ends_with_slash(const char *path)
 	return *path && !*path_leaf(path);
 }
 
-static void strip_slashes(char *path)
-{
-	for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
-		path[--length] = '\0';
-}
-
 /* The name that a source gets in a directory; "" for one like ".", whose contents go there. */
 static void name_of(const char *given, char name[NAME_MAX + 1])
 {
 	char path[PATH_ROOM];
 
 	snprintf(path, sizeof(path), "%s", given);
-	strip_slashes(path);
+	path_strip_slashes(path);
 	snprintf(name, NAME_MAX + 1, "%.*s", NAME_MAX, path_leaf(path));
 	if (!strcmp(name, ".") || !strcmp(name, ".."))
 		*name = '\0';
@@ -101,14 +95,14 @@ static int find_directory(const struct side *side, char path[PATH_ROOM], uint64_
 	struct reply reply;
 	int result;
 
-	strip_slashes(path);
+	path_strip_slashes(path);
 	if (side_is_native(side) && !ends_with_slash(path) && strlen(path) < PATH_BYTES_MAX)
 		memcpy(path + strlen(path), "/", 2);
 	result = side_describe(side, &request, &entry, &reply) ?: S_ISDIR(entry.attributes.mode);
 	entry_free(&entry);
 	if (result == FOUND_DIRECTORY)
 		return reply.flags & REPLY_MARKED ? FOUND_MARKED : FOUND_DIRECTORY;
-	strip_slashes(path);
+	path_strip_slashes(path);
 	return result == -ENOENT || (result == -ENOTDIR && side_is_native(side)) ? 0 : result;
 }
 
@@ -168,7 +162,7 @@ static int add_source(struct copy *copy, const char *given, const char *destinat
 	if (error)
 		return error;
 	if (!is_pipe(&copy->from, given))
-		name_of(given, name);
+		name_of(side_is_native(&copy->from) ? from : given, name);
 	else if (into && !copy->saved)
 		return fail(-EISDIR, "standard input has no name; give the file's whole path");
 	to = path_join(destination, into ? name : "");
@@ -231,7 +225,7 @@ static int copy_paths(struct copy *copy, const char *const *sources, const char 
 		snprintf(parent, sizeof(parent), "%.4095s/", destination);
 		return add_sources(copy, sources, destination, true) ?: make_parents(copy, parent) ?: copy_run(copy, destination);
 	}
-	strip_slashes(destination);
+	path_strip_slashes(destination);
 	error = add_sources(copy, sources, destination, false);
 	if (error)
 		return error;

@@ -165,18 +165,12 @@ static int make_directory(struct copy *copy, struct item *item)
 static int make_link(struct copy *copy, const struct item *item)
 {
 	struct request request = request_for(copy, OP_SYMLINK, item);
-	uint32_t length = (uint32_t)strlen(item->target);
-	struct chunk *chunk;
 	struct reply reply = { 0 };
 	int error;
 
 	if (copy_has(copy, ADV_COPY_DRY_RUN))
 		return 0;
-	error = store_take_chunk(copy->store, &chunk);
-	if (error)
-		return error;
-	request.payload = payload_of(memcpy(chunk->data, item->target, length), length);
-	error = side_call(&copy->to, &request, chunk, &reply);
+	error = side_call_with_text(&copy->to, &request, item->target, &reply);
 	copy_heed(copy, reply.flags);
 	return error || !copy->saved ? error : add_to_manifest(copy, item);
 }

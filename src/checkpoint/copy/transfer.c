@@ -252,8 +252,15 @@ static int print_extent(struct transfer *transfer, uint64_t offset, const struct
 	return error;
 }
 
-static int write_extent(struct transfer *transfer, uint64_t offset, const struct extent *extent)
+/* Sets `sent` to what has had to move; of blocks that the server may have, that is known later. */
+static int write_extent(struct transfer *transfer, uint64_t offset, const struct extent *extent,
+			uint64_t *sent)
 {
+	struct request request = { .op = OP_WRITE,
+				   .handle = transfer->destination,
+				   .offset = offset,
+				   .limit = extent->payload.length,
+				   .payload = extent->payload };
 	struct copy *copy = transfer->copy;
 	int error = 0;
 
@@ -263,17 +270,14 @@ static int write_extent(struct transfer *transfer, uint64_t offset, const struct
 		store_give_chunk(copy->store, extent->chunk);
 		return error;
 	}
+	*sent = atomic_exchange(&transfer->outcome.pulled_bytes, 0);
+	if (extent->chunk && !checkpoint_offer_known(copy->saved, &request))
+		*sent += extent->payload.length;
 	if (copy->to_output)
 		return print_extent(transfer, offset, extent);
 	if (!extent->chunk)
 		return 0;
-	side_send(&copy->to,
-		  &(struct request){ .op = OP_WRITE,
-				     .handle = transfer->destination,
-				     .offset = offset,
-				     .limit = extent->payload.length,
-				     .payload = extent->payload },
-		  extent->chunk, &transfer->outcome, NULL);
+	side_send(&copy->to, &request, extent->chunk, &transfer->outcome, NULL);
 	return store_check(copy->store, &transfer->outcome);
 }
 
@@ -310,11 +314,11 @@ static int move_data(struct transfer *transfer)
 	while (!error && offset < transfer->attributes.bytes &&
 	       !(error = store_check(copy->store, &copy->outcome)) &&
 	       !(error = read_extent(transfer, offset, &extent))) {
-		uint64_t sent = extent.chunk ? extent.payload.length : 0;
+		uint64_t sent = 0;
 
+		error = write_extent(transfer, offset, &extent, &sent);
 		copy->bytes_done += extent.end - offset;
 		copy->bytes_sent += sent;
-		error = write_extent(transfer, offset, &extent);
 		offset = extent.end;
 		pace(copy, sent);
 	}
@@ -389,6 +393,8 @@ int copy_file(struct copy *copy, struct item *item)
 		      : (struct request){ .op = OP_FINISH, .attributes = transfer.attributes });
 	error = store_wait(copy->store, &transfer.outcome);
 	copy_heed(copy, transfer.outcome.flags);
+	copy->bytes_sent += transfer.outcome.pulled_bytes;
+	pace(copy, transfer.outcome.pulled_bytes);
 	if (!error && copy->saved)
 		error = add_to_manifest(&transfer);
 	entry_free(&transfer.entry);

@@ -9,7 +9,8 @@ static int follow(const struct side *side, struct item *item)
 {
 	struct entry entry = { 0 };
 	char *resolved = NULL;
-	int error = side_resolve(side, item->from, &resolved) ?: side_stat(side, resolved, &entry);
+	int error =
+		side_resolve(side, item->from, 0, &resolved) ?: side_stat(side, resolved, &entry);
 
 	if (!error) {
 		free(item->from);

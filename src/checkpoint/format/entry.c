@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 void *array_grow(void *array, size_t count, size_t *room, size_t item_bytes)
 {

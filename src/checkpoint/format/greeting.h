@@ -23,6 +23,8 @@ enum greeting_flags {
 	GREETING_ETHERNET = 1 << 1, /* hello: `gid` is an IP address */
 	GREETING_ENCRYPT = 1 << 2, /* hello or claim: either side may demand it */
 	GREETING_IN_MEMORY = 1 << 3, /* verdict: checkpoints are not on disk */
+	GREETING_MOUNT = 1 << 4, /* claim: its files are to be where checkpoints are */
+	GREETING_ANY_PATH = 1 << 5, /* verdict: paths are the server's user's own */
 };
 
 struct lanes {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "checkpoint/format/names.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 #define MANIFEST_VERSION 1
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/error.h"
+#include "common/error.h"
 
 static int too_long(const char *path, size_t limit)
 {
@@ -71,6 +71,12 @@ char *path_join(const char *directory, const char *name)
 	char *path;
 
 	return asprintf(&path, "%s%s%s", directory, slash ? "/" : "", name) < 0 ? NULL : path;
+}
+
+void path_strip_slashes(char *path)
+{
+	for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
+		path[--length] = '\0';
 }
 
 const char *path_leaf(const char *path)

@@ -16,6 +16,9 @@ int path_normalize(const char *given, char path[PATH_BYTES_MAX + 1]);
 /* "DIRECTORY/NAME", or the one that is not empty, to be freed; NULL without memory. */
 char *path_join(const char *directory, const char *name);
 
+/* Drops the slashes at its end, but not the root's. */
+void path_strip_slashes(char *path);
+
 /* What follows the last slash. */
 const char *path_leaf(const char *path);
 

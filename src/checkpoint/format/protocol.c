@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "engine/error.h"
+#include "common/error.h"
 
 #define ERRNO_MAX 4095
 
@@ -31,6 +31,13 @@ int scan_check(const struct request *request, const struct reply *reply)
 	    (!reply->block_count || reply->blocks[0].index >= request->offset / BLOCK_BYTES))
 		return 0;
 	return fail(-EPROTO, "the server summed another part of a file than was asked");
+}
+
+void reply_describe(struct reply *reply, const struct stat *status)
+{
+	reply->attributes = attributes_of(status);
+	reply->inode = status->st_ino;
+	reply->links = (uint32_t)status->st_nlink;
 }
 
 void reply_fail(struct reply *reply, int error)
@@ -64,8 +71,7 @@ static void codec_request(struct codec *codec, struct request *request, char *pa
 	codec_identity(codec, &request->identity);
 	codec_text(codec, path, PATH_BYTES_MAX);
 
-	codec_require(codec, request->op < OP_COUNT && request->slot < WINDOW &&
-				     !(request->flags & ~REQUEST_FLAGS));
+	codec_require(codec, request->op < OP_COUNT && request->slot < WINDOW);
 	codec_require(codec, request->handle < HANDLES_MAX && request->base < HANDLES_MAX);
 	codec_require(codec, (request->payload.length > 0) == (op_sends_payload(request->op) ||
 							       op_fetches_payload(request->op)));
@@ -101,6 +107,8 @@ static void codec_reply(struct codec *codec, struct reply *reply)
 	codec_field(codec, reply->offset);
 	codec_payload(codec, &reply->payload);
 	codec_attributes(codec, &reply->attributes);
+	codec_field(codec, reply->inode);
+	codec_field(codec, reply->links);
 	codec_identity(codec, &reply->identity);
 	if (!codec_require(codec,
 			   reply->slot < WINDOW && reply->error <= ERRNO_MAX &&
@@ -141,6 +149,15 @@ void codec_piece(struct codec *codec, uint64_t *offset, uint32_t *length)
 	codec_field(codec, *offset);
 	codec_field(codec, *length);
 	codec_require(codec, *offset <= FILE_BYTES_MAX && *length <= BLOCK_BYTES);
+}
+
+void codec_space(struct codec *codec, struct space *space)
+{
+	codec_field(codec, space->bytes);
+	codec_field(codec, space->free_bytes);
+	codec_field(codec, space->available_bytes);
+	codec_field(codec, space->files);
+	codec_field(codec, space->free_files);
 }
 
 void codec_listing(struct codec *codec, struct listing *listing)

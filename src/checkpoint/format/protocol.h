@@ -38,6 +38,16 @@ enum op {
 	OP_SETTLE, /* path, and attributes unless their mode is 0. Syncs a directory */
 	OP_REMOVE, /* path */
 
+	/* For a mount. Those that open, change or find a file describe it in the reply. */
+	OP_EDIT, /* path. Opens a file to write in place; makes it if `attributes` has a mode */
+	OP_PUBLISH, /* syncs a file; an unfinished one gets its name, or `path` in its directory */
+	OP_REDIRECT, /* path: the name that an unfinished file is to get. For "", it is unlinked */
+	OP_CHANGE_FILE, /* attributes, as REQUEST_MODE and REQUEST_TIME say */
+	OP_CHANGE_PATH, /* the same for a path */
+	OP_RENAME, /* path, payload: the new path */
+	OP_LINK, /* the same */
+	OP_SPACE, /* path -> payload: a struct space */
+
 	/* In these, `path` is a job. */
 	OP_BEGIN, /* identity -> identity */
 	OP_COMMIT, /* closes the handle */
@@ -56,14 +66,20 @@ enum request_flags {
 	REQUEST_STREAM = 1 << 2, /* OP_CREATE: the size is not known */
 	REQUEST_MANIFEST = 1 << 3, /* OP_CREATE: the rank's manifest */
 	REQUEST_JOBS = 1 << 4, /* OP_OPEN: the list of jobs */
-	REQUEST_SYNC = 1 << 5, /* OP_CLOSE: sync the file */
+	REQUEST_SYNC = 1 << 5, /* OP_CLOSE: sync the file. OP_PUBLISH: its directory too */
 	REQUEST_AT_MOST = 1 << 6, /* OP_RESTORE: the highest number up to the one given */
 	REQUEST_AFRESH = 1 << 7, /* OP_RESTORE: forget what earlier checks found */
 	REQUEST_MAY_BE_EMPTY = 1 << 8, /* OP_COMMIT */
 	/* OP_MKDIR, OP_STAT, OP_SETTLE: leave, look for or remove the marker of a tree's copy. */
 	REQUEST_MARKER = 1 << 9, /* `offset` tells the source */
 	REQUEST_WATCH = 1 << 10, /* OP_OPEN: OP_MAY_HAVE_CHANGED will be asked */
-	REQUEST_FLAGS = (1 << 11) - 1
+	REQUEST_MODE = 1 << 11,
+	REQUEST_TIME = 1 << 12, /* also OP_PUBLISH */
+	/* OP_RENAME: replace nothing. OP_REMOVE: only an empty directory. */
+	REQUEST_STRICT = 1 << 13,
+	/* OP_WRITE, with the rank as `base`: the job's last checkpoint may have this payload. */
+	REQUEST_MAY_BE_KNOWN = 1 << 14,
+	REQUEST_HOME = 1 << 15, /* OP_RESOLVE: the path is "~" or "~USER" */
 };
 
 enum reply_flags {
@@ -73,6 +89,8 @@ enum reply_flags {
 	REPLY_UNSURE = 1 << 3, /* OP_MAY_HAVE_CHANGED: only reading it again can tell */
 	REPLY_MARKED = 1 << 4, /* OP_STAT */
 	REPLY_ATTRIBUTES_REFUSED = 1 << 5, /* the file system keeps no mode, or no time */
+	REPLY_HAS_PREDECESSOR = 1 << 6, /* OP_BEGIN: REQUEST_MAY_BE_KNOWN is worth giving */
+	REPLY_PULLED = 1 << 7, /* to that flag: it was not known, and `offset` bytes had to move */
 };
 
 /* Of an encrypted payload. */
@@ -108,6 +126,8 @@ struct reply {
 	uint64_t offset;
 	struct payload payload;
 	struct attributes attributes;
+	uint64_t inode;
+	uint32_t links;
 	struct identity identity;
 	union {
 		char text[REPLY_TEXT_MAX + 1];
@@ -125,15 +145,19 @@ struct listing {
 	char job[JOB_BYTES_MAX + 1];
 };
 
+struct space {
+	uint64_t bytes, free_bytes, available_bytes, files, free_files;
+};
+
 static inline bool op_sends_payload(enum op op)
 {
-	return op == OP_WRITE || op == OP_SYMLINK;
+	return op == OP_WRITE || op == OP_SYMLINK || op == OP_RENAME || op == OP_LINK;
 }
 
 static inline bool op_fetches_payload(enum op op)
 {
 	return op == OP_STAT || op == OP_RESOLVE || op == OP_LIST || op == OP_READ ||
-	       op == OP_CATALOG || op == OP_UNFINISHED;
+	       op == OP_CATALOG || op == OP_UNFINISHED || op == OP_SPACE;
 }
 
 static inline struct payload payload_of(const void *data, uint32_t length)
@@ -150,6 +174,7 @@ int source_changed(const char *path);
 /* -EPROTO unless the reply to an OP_SCAN moves on, and keeps within what was asked. */
 int scan_check(const struct request *request, const struct reply *reply);
 
+void reply_describe(struct reply *reply, const struct stat *status);
 /* Makes it the refusal of its request, with this thread's last message. */
 void reply_fail(struct reply *reply, int error);
 
@@ -163,4 +188,5 @@ bool reply_decode(const void *bytes, size_t size, struct reply *reply);
 
 /* What stands before each piece of an OP_WRITE but the first. */
 void codec_piece(struct codec *codec, uint64_t *offset, uint32_t *length);
+void codec_space(struct codec *codec, struct space *space);
 void codec_listing(struct codec *codec, struct listing *listing);

@@ -8,7 +8,7 @@
 #include <sodium.h>
 
 #include "base/vectors.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 struct nonce {
 	uint8_t bytes[crypto_aead_chacha20poly1305_ietf_NPUBBYTES];

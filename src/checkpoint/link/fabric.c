@@ -1,7 +1,7 @@
 /* Opens a device, and makes pools that fit its limit on locked memory. */
 #include "checkpoint/link/fabric.h"
 
-#include "engine/error.h"
+#include "common/error.h"
 
 #define SILENCE_NS_MIN (60 * ADV_SECOND)
 #define RETRIES 7

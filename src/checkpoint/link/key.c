@@ -5,15 +5,17 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <gcrypt.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "checkpoint/format/bounds.h"
 #include "checkpoint/store/files.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 #define FAMILY "adverb-key-"
 #define PREFIX FAMILY "1-"
@@ -124,40 +126,74 @@ int key_load(const char *path, struct key *key)
 	return error;
 }
 
-int key_check_flags(uint64_t flags, const char *path)
+static const char *variable(const char *name)
 {
-	if (flags & ADV_STORE_ENCRYPT && !path)
+	const char *value = secure_getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+const char *adv_key_default_path(void)
+{
+	const char *config = variable("XDG_CONFIG_HOME"), *home = variable("HOME");
+	static _Thread_local char path[PATH_MAX];
+
+	if (variable("ADVERB_KEY") || (!config && !home))
+		return variable("ADVERB_KEY");
+	snprintf(path, sizeof(path), "%s%s/adverb/key", config ?: home, config ? "" : "/.config");
+	return path;
+}
+
+const char *key_find_default(void)
+{
+	const char *path = adv_key_default_path();
+
+	return path && (variable("ADVERB_KEY") || !access(path, F_OK)) ? path : NULL;
+}
+
+int key_settle(uint64_t flags, const char **path)
+{
+	if (flags & ADV_STORE_ENCRYPT && !(*path = *path ?: key_find_default()))
 		return fail(-EINVAL, "encryption needs a key; make one with `adverb keygen`");
 	if (flags & ADV_STORE_ENCRYPT && flags & ADV_STORE_NO_ENCRYPT)
 		return fail(-EINVAL, "encryption is both demanded and declined");
 	return option_check_flags(flags, "flags", ADV_STORE_ENCRYPT | ADV_STORE_NO_ENCRYPT);
 }
 
-int adv_key_generate(const char *path)
+int adv_key_write(int fd)
 {
 	struct checked_key fresh;
 	char line[sizeof(PREFIX) + 2 * sizeof(fresh)] = PREFIX;
-	int fd, error = start_ciphers();
+	int error = start_ciphers();
 
 	if (error)
 		return error;
-	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0 && errno == EEXIST)
-		return fail(-EEXIST, PATH_FORMAT " exists; remove it first, or name another file",
-			    path);
-	if (fd < 0)
-		return fail_errno("cannot make " PATH_FORMAT, path);
 	randombytes_buf(&fresh.key, sizeof(fresh.key));
 	compute_check(&fresh.key, fresh.check);
 	sodium_bin2hex(line + strlen(PREFIX), 2 * sizeof(fresh) + 1, (const uint8_t *)&fresh,
 		       sizeof(fresh));
 	line[sizeof(line) - 1] = '\n';
-	if (write_fully(fd, line, sizeof(line), 0) || fsync(fd)) {
-		error = fail_errno("cannot write " PATH_FORMAT, path);
-		unlink(path);
-	}
-	close(fd);
+	if (write_fully(fd, line, sizeof(line), AT_POSITION))
+		error = fail_errno("cannot write the key");
 	sodium_memzero(line, sizeof(line));
 	sodium_memzero(&fresh, sizeof(fresh));
+	return error;
+}
+
+int adv_key_generate(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), error;
+
+	if (fd < 0 && errno == EEXIST)
+		return fail(-EEXIST, PATH_FORMAT " exists; remove it first, or name another file",
+			    path);
+	if (fd < 0)
+		return fail_errno("cannot make " PATH_FORMAT, path);
+	error = adv_key_write(fd);
+	if (!error && fsync(fd))
+		error = fail_errno("cannot write " PATH_FORMAT, path);
+	if (error)
+		unlink(path);
+	close(fd);
 	return error;
 }

@@ -12,5 +12,8 @@ int key_load(const char *path, struct key *key);
 /* Fails with a message that goes on from the file's name. */
 int key_parse(const char *text, size_t size, struct key *key);
 
-/* Checks enum adv_store_flags, of which encryption needs a key file. */
-int key_check_flags(uint64_t flags, const char *path);
+/* The default key's path if that is set or exists, or else NULL. */
+const char *key_find_default(void);
+
+/* Checks enum adv_store_flags. If they demand a key and `*path` is NULL, sets it to the default. */
+int key_settle(uint64_t flags, const char **path);

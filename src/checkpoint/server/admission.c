@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "checkpoint/server/server.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 /* Beyond this the oldest newcomer makes room, so that silent connections keep nobody out. */
 #define NEWCOMERS_MAX 1024
@@ -48,8 +48,8 @@ void client_arrive(struct adv_server *server, int socket)
 	list_init(&client->wanting);
 	list_init(&client->outbox);
 	list_init(&client->turn);
-	session_start(&client->session, &server->home.catalog, server->home.root,
-		      server->home.states);
+	session_start(&client->session, serves_any_path(server) ? NULL : &server->home.catalog,
+		      server->home.root, server->home.states);
 	list_append(&server->newcomers, &client->node);
 	server->newcomer_count++;
 
@@ -116,7 +116,12 @@ static int judge(struct client *client, struct verdict *verdict)
 	client->silence_ns = fabric_silence_ns(claim.timeout_s * NS_PER_S);
 	tcp_watch_peer(client->socket, client->silence_ns);
 	client->encrypts = (claim.flags | hello_flags(server)) & GREETING_ENCRYPT;
-	verdict->flags = server->options.memory_bytes ? GREETING_IN_MEMORY : 0;
+	verdict->flags = (server->options.memory_bytes ? GREETING_IN_MEMORY : 0) |
+			 (serves_any_path(server) ? GREETING_ANY_PATH : 0);
+	if (claim.flags & GREETING_MOUNT && server->options.memory_bytes) {
+		client->session.root = server->home.catalog.root;
+		client->session.states = -1;
+	}
 	return connect_lanes(client, &claim.lanes, &verdict->lanes);
 }
 
@@ -139,7 +144,7 @@ static void answer_claim(struct client *client)
 		client_drop(client, NULL);
 		return;
 	}
-	client->is_admitted = true;
+	client->is_admitted = server->has_had_client = true;
 	list_remove(&client->node);
 	list_append(&server->clients, &client->node);
 	server->newcomer_count--;

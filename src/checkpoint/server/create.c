@@ -7,7 +7,7 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/server/server.h"
 #include "checkpoint/store/files.h"
-#include "engine/options.h"
+#include "common/options.h"
 
 #define DEFAULT_POOL_BYTES (32 * MIB)
 #define DEFAULT_CLIENTS 1024
@@ -21,10 +21,15 @@ static int settle_options(struct adv_server_options *options,
 	int error;
 
 	if ((error = options_copy(options, sizeof(*options), given)) ||
-	    (error = key_check_flags(options->flags, options->key_file)) ||
+	    (error = key_settle(options->flags & ~ADV_SERVER_ANY_PATH, &options->key_file)) ||
 	    (error = option_settle(&options->threads, "threads", 8, 256)) ||
 	    (error = option_settle(&options->clients, "clients", 0, CLIENTS_MAX)))
 		return error;
+	if (options->flags & ADV_SERVER_ANY_PATH)
+		return options->key_file && !options->directory && !options->memory_bytes
+			       ? 0
+			       : fail(-EINVAL, "a server of any path needs a key, and takes no "
+					       "directory or memory");
 	return options->directory ? 0 : fail(-EINVAL, "a server needs a directory");
 }
 
@@ -45,10 +50,11 @@ static int start_listening(struct adv_server *server, char host[IP_TEXT_BYTES])
 	if (ip_is_loopback(&own))
 		return 0;
 	ip_text(&own, host);
-	if (!server->has_key)
+	server->options.key_file = server->options.key_file ?: key_find_default();
+	if (!server->options.key_file)
 		return fail(-EACCES,
-			    "to listen on %s the server needs a key: make one with `adverb keygen "
-			    "FILE`, and give it with --key",
+			    "to listen on %s the server needs a key: make one with `adverb "
+			    "keygen`, or give one with --key",
 			    host);
 	return 0;
 }
@@ -110,11 +116,12 @@ static int start(struct adv_server *server)
 	char host[IP_TEXT_BYTES] = "";
 	int error;
 
-	server->has_key = server->options.key_file;
-	if ((error = key_load(server->options.key_file, &server->key)) ||
-	    (error = start_listening(server, host)) || (error = start_rdma(server, host)) ||
+	if ((error = start_listening(server, host)) ||
+	    (error = key_load(server->options.key_file, &server->key)) ||
+	    (error = start_rdma(server, host)) ||
 	    (error = home_open(&server->home, &server->options)))
 		return error;
+	server->has_key = server->options.key_file;
 	if ((server->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (server->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
 	    watch(server, &server->wake_fd) || watch(server, &server->listener) ||

@@ -9,7 +9,7 @@
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/partial.h"
 #include "checkpoint/store/staging.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 #define MEMORY_DIRECTORY "/dev/shm"
 #define ABANDONED_S 86400
@@ -94,6 +94,8 @@ int home_open(struct home *home, const struct adv_server_options *options)
 
 	catalog->on_notice = options->on_notice;
 	catalog->context = options->context;
+	if (!options->directory)
+		return 0;
 	error = open_root(home, options->directory) ?: lock_root(home, options->directory);
 	if (error)
 		return error;

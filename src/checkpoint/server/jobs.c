@@ -1,6 +1,7 @@
 /*
  * The life of a request: it gets a chunk, its payload is pulled, an I/O thread runs it, what it
- * read is pushed, and it is answered.
+ * read is pushed, and it is answered. A payload that the server may have already is first looked
+ * for.
  *
  * A client's jobs get their chunks in the order of arrival, so the first of each handle never waits
  * for a chunk that its successors hold. The jobs of a dropped client take the same way, doing
@@ -10,7 +11,7 @@
 
 #include "base/clock.h"
 #include "checkpoint/server/server.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 /* Enough to keep a disk and the way to it busy, and few enough to stay in the processor's cache. */
 #define CLIENT_CHUNKS_MAX 12
@@ -18,6 +19,8 @@
 struct job {
 	struct work work;
 	struct client *client;
+	struct work search; /* for its payload, beside the order of its handle */
+	bool is_known; /* the chunk has the payload, in plain text, from the server's own disk */
 	enum { STEP_PULL, STEP_PUSH, STEP_ANSWER } step; /* the next that needs a QP */
 	bool is_last; /* of its handle */
 	struct adv_buffer *chunk;
@@ -162,16 +165,22 @@ static void run(struct work *work)
 	struct job *job = container_of(work, struct job, work);
 	struct client *client = job->client;
 	void *wire = job->chunk ? job->chunk->data : NULL;
-	void *plain = wire && client->encrypts ? work->scratch : wire;
+	bool is_sealed = client->encrypts && !job->is_known;
+	void *plain = wire && is_sealed ? work->scratch : wire;
 	int error;
 
 	if (client->is_dropped)
 		return;
-	if (client->encrypts && op_sends_payload(job->request.op) &&
+	if (is_sealed && op_sends_payload(job->request.op) &&
 	    !cipher_open_payload(&client->cipher, plain, wire, &job->request.payload))
 		plain = NULL;
 	session_execute(&client->session, &job->request, plain, &job->reply);
-	if (client->encrypts && job->reply.payload.length &&
+	if (job->request.flags & REQUEST_MAY_BE_KNOWN && job->request.op == OP_WRITE &&
+	    !job->is_known) {
+		job->reply.flags |= REPLY_PULLED;
+		job->reply.offset = job->request.payload.length;
+	}
+	if (is_sealed && job->reply.payload.length &&
 	    (error = cipher_seal_payload(&client->cipher, wire, plain, &job->reply.payload)))
 		reply_fail(&job->reply, error);
 }
@@ -185,6 +194,24 @@ static void after_run(struct work *work)
 	if (job->step == STEP_ANSWER)
 		give_chunk(job);
 	post(job);
+}
+
+static void search(struct work *work)
+{
+	struct job *job = container_of(work, struct job, search);
+
+	job->is_known =
+		session_find_payload(&job->client->session, &job->request, job->chunk->data);
+}
+
+static void after_search(struct work *work)
+{
+	struct job *job = container_of(work, struct job, search);
+
+	if (job->is_known)
+		release(job);
+	else
+		post(job);
 }
 
 static void chain(struct client *client, struct job *job)
@@ -220,7 +247,10 @@ void jobs_on_request(void *context, const struct adv_message *message)
 		client_drop(client, "the server is out of memory");
 		return;
 	}
-	*job = (struct job){ { .run = run, .after = after_run }, client, .request = request };
+	*job = (struct job){ { .run = run, .after = after_run },
+			     client,
+			     { .run = search, .after = after_search },
+			     .request = request };
 	job->request.path = memcpy(job->path, path, size);
 	chain(client, job);
 	client->jobs[request.slot] = job;
@@ -267,7 +297,9 @@ void jobs_share_chunks(struct adv_server *server)
 			list_append(&server->hungry, &client->turn);
 		job->chunk = chunk;
 		client->chunk_count++;
-		if (op_sends_payload(job->request.op))
+		if (job->request.op == OP_WRITE && job->request.flags & REQUEST_MAY_BE_KNOWN)
+			workers_release(&server->workers, &job->search);
+		else if (op_sends_payload(job->request.op))
 			post(job);
 		else
 			release(job);

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "checkpoint/server/server.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 #define EVENTS_MAX 64
 #define TICK_NS (250 * NS_PER_MS)
@@ -18,7 +18,7 @@
 
 struct loop {
 	struct adv_server *server;
-	uint64_t tick_ns, sweep_ns;
+	uint64_t start_ns, tick_ns, sweep_ns;
 	uint64_t drained_ns; /* 0 until it is told to stop */
 	bool is_paused; /* it accepts nobody until the next tick */
 	int error;
@@ -74,7 +74,8 @@ static void start_tidying(struct loop *loop, uint64_t now_ns)
 {
 	struct adv_server *server = loop->server;
 
-	if (server->is_tidying || (!server->home.catalog.has_trash && now_ns < loop->sweep_ns))
+	if (server->is_tidying || serves_any_path(server) ||
+	    (!server->home.catalog.has_trash && now_ns < loop->sweep_ns))
 		return;
 	server->is_tidying = true;
 	server->sweep_is_due = now_ns >= loop->sweep_ns;
@@ -119,6 +120,9 @@ static void heed_stop(struct loop *loop, uint64_t now_ns)
 {
 	struct adv_server *server = loop->server;
 
+	if (serves_any_path(server) && !server->client_count &&
+	    (server->has_had_client || now_ns > loop->start_ns + GREETING_NS))
+		server->stops = 2;
 	if (!loop->drained_ns && (server->stops || loop->error)) {
 		loop->drained_ns = now_ns + DRAIN_NS;
 		loop->tick_ns = now_ns;
@@ -147,7 +151,8 @@ static void poll_engine(struct loop *loop)
 static int timeout_ms(const struct loop *loop)
 {
 	const struct adv_server *server = loop->server;
-	bool is_idle = !server->client_count && !server->newcomer_count && !loop->is_paused;
+	bool is_idle = !server->client_count && !server->newcomer_count && !loop->is_paused &&
+		       !serves_any_path(server);
 
 	return (int)((is_idle ? SWEEP_NS : TICK_NS) / NS_PER_MS);
 }
@@ -192,7 +197,7 @@ static bool has_ended(const struct loop *loop)
 
 int adv_server_run(struct adv_server *server)
 {
-	struct loop loop = { .server = server };
+	struct loop loop = { .server = server, .start_ns = clock_now_ns() };
 	int error;
 
 	if (server->home.catalog.draining)

@@ -44,6 +44,7 @@ struct adv_server {
 	char address[TCP_NAME_BYTES];
 	struct key key;
 	bool has_key;
+	bool has_had_client;
 	struct home home;
 	struct fabric fabric;
 	struct adv_srq *srq; /* NULL if the device has none */
@@ -59,6 +60,11 @@ struct adv_server {
 	struct work tidying;
 	bool is_tidying, sweep_is_due;
 };
+
+static inline bool serves_any_path(const struct adv_server *server)
+{
+	return server->options.flags & ADV_SERVER_ANY_PATH;
+}
 
 /* admission.c */
 void client_arrive(struct adv_server *server, int socket);

@@ -7,7 +7,7 @@
 
 #include "base/thread.h"
 #include "checkpoint/format/bounds.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 struct worker {
 	struct list node;

@@ -10,7 +10,7 @@
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/reading.h"
 #include "checkpoint/store/verify.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 const char *attempt_parse_name(const char *name, struct identity *identity)
 {

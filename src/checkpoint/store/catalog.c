@@ -12,7 +12,7 @@
 #include "checkpoint/store/partial.h"
 #include "checkpoint/store/reading.h"
 #include "checkpoint/store/staging.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 #define LISTINGS_AT_ONCE 256
 
@@ -295,15 +295,21 @@ void catalog_empty_trash(struct catalog *catalog)
 
 int catalog_charge(struct catalog *catalog, int64_t bytes)
 {
+	uint64_t measured = (uint64_t)bytes;
+
 	catalog->used_bytes += (uint64_t)bytes;
 	if (catalog->used_bytes <= catalog->quota_bytes || bytes <= 0)
 		return 0;
 	catalog_empty_trash(catalog);
+	/* What a mount removes or cuts is not counted as it goes. */
+	if (catalog->used_bytes > catalog->quota_bytes &&
+	    !tree_measure(catalog->root, ".", &measured))
+		catalog->used_bytes = measured;
 	if (catalog->used_bytes <= catalog->quota_bytes)
 		return 0;
 	catalog->used_bytes -= (uint64_t)bytes;
 	return fail(-ENOSPC,
-		    "the server's %" PRIu64 " MiB for checkpoints in memory are full; remove one, "
+		    "the server's %" PRIu64 " MiB in memory are full; remove something, "
 		    "or raise --memory",
 		    catalog->quota_bytes / MIB);
 }

@@ -1,4 +1,5 @@
 /* The requests that read files and directories. */
+#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,7 +13,7 @@
 #define ENTRIES_AT_ONCE 4096
 
 /* Returns -1 and sets errno if it cannot. */
-static int encode_entry(struct codec *codec, int directory, const char *name)
+static int encode_entry(struct codec *codec, int directory, const char *name, struct reply *reply)
 {
 	char target[PATH_BYTES_MAX + 1];
 	struct entry entry = { .path = (char *)name, .target = target };
@@ -21,6 +22,8 @@ static int encode_entry(struct codec *codec, int directory, const char *name)
 	if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW))
 		return -1;
 	entry.attributes = attributes_of(&status);
+	if (reply)
+		reply_describe(reply, &status);
 	if (S_ISLNK(status.st_mode)) {
 		ssize_t length = readlinkat(directory, name, target, PATH_BYTES_MAX);
 
@@ -40,19 +43,36 @@ int do_stat(struct operation *operation)
 
 	if (error)
 		return error;
-	if (encode_entry(&codec, operation->directory, operation->leaf))
+	if (encode_entry(&codec, operation->directory, operation->leaf, operation->reply))
 		return operation_failed(operation, "find");
 	operation->reply->payload.length = (uint32_t)codec.at;
 	return operation->request->flags & REQUEST_MARKER ? tree_find_marker(operation) : 0;
 }
 
+/* For "~" and "~USER". */
+static const char *find_home(const char *path, struct passwd *user, char *buffer, size_t bytes)
+{
+	struct passwd *found = NULL;
+
+	if (!path[1])
+		return getenv("HOME") ?: ".";
+	getpwnam_r(path + 1, user, buffer, bytes, &found);
+	return found ? found->pw_dir : path;
+}
+
 int do_resolve(struct operation *operation)
 {
+	const char *path = operation->request->path;
+	char buffer[16 * KIB];
+	struct passwd user;
+
 	if (operation->session->catalog)
 		return fail(-EPERM, "the server follows no symbolic link");
 	if (operation->request->payload.length < PATH_MAX)
 		return fail(-EMSGSIZE, "a path does not fit the buffer offered");
-	if (!realpath(operation->request->path, operation->payload))
+	if (operation->request->flags & REQUEST_HOME && *path == '~')
+		path = find_home(path, &user, buffer, sizeof(buffer));
+	if (!realpath(path, operation->payload))
 		return operation_failed(operation, "find");
 	operation->reply->payload.length = (uint32_t)strlen(operation->payload);
 	return 0;
@@ -85,7 +105,7 @@ int do_open(struct operation *operation)
 			     : openat(operation->directory, operation->leaf, O_RDONLY | OPEN_FILE);
 	if (handle->fd < 0 || fstat(handle->fd, &handle->opened))
 		return operation_failed(operation, "open");
-	operation->reply->attributes = attributes_of(&handle->opened);
+	reply_describe(operation->reply, &handle->opened);
 	if (S_ISDIR(handle->opened.st_mode))
 		return become_directory(operation, of_jobs);
 	if (!S_ISREG(handle->opened.st_mode))
@@ -118,7 +138,7 @@ int do_list(struct operation *operation)
 			break;
 		if (entry && !is_shown(operation->handle, entry->d_name))
 			continue;
-		if (entry && !encode_entry(&codec, dirfd(stream), entry->d_name))
+		if (entry && !encode_entry(&codec, dirfd(stream), entry->d_name, NULL))
 			listed++;
 		else if (!entry || errno != ENOENT)
 			return operation_failed(operation, "list");
@@ -131,7 +151,9 @@ int do_read(struct operation *operation)
 {
 	const struct request *request = operation->request;
 	const struct handle *handle = operation->handle;
-	struct attributes opened = attributes_of(&handle->opened);
+	bool is_input = handle->kind == HANDLE_INPUT;
+	struct attributes opened =
+		is_input ? attributes_of(&handle->opened) : (struct attributes){ 0 };
 	uint64_t end = request->offset + request->payload.length;
 	ssize_t got;
 
@@ -143,9 +165,9 @@ int do_read(struct operation *operation)
 	got = read_fully(handle->fd, operation->payload, request->payload.length, request->offset);
 	if (got < 0)
 		return operation_failed(operation, "read");
-	if (got < request->payload.length)
+	if (got < request->payload.length && is_input)
 		return source_changed(handle->path);
-	operation->reply->payload.length = request->payload.length;
+	operation->reply->payload.length = (uint32_t)got;
 	operation->reply->offset = end;
 	return 0;
 }

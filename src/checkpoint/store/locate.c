@@ -27,6 +27,26 @@ int operation_failed(const struct operation *operation, const char *action)
 	return by_link ? fail(error, "%s (it follows no symbolic link)", adv_last_error()) : error;
 }
 
+int operation_read_text(const struct operation *operation, char text[PATH_BYTES_MAX + 1])
+{
+	uint32_t length = operation->request->payload.length;
+
+	if (length > PATH_BYTES_MAX || memchr(operation->payload, '\0', length))
+		return fail(-EINVAL, "a path or a link's target is too long, or has a NUL");
+	*(char *)mempcpy(text, operation->payload, length) = '\0';
+	return 0;
+}
+
+int operation_describe(const struct operation *operation, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return operation_failed(operation, "look at");
+	reply_describe(operation->reply, &status);
+	return 0;
+}
+
 static int locate_locally(struct operation *operation)
 {
 	const char *path = operation->request->path;

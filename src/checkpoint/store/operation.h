@@ -4,7 +4,7 @@
 
 #include "checkpoint/store/partial.h"
 #include "checkpoint/store/session.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 enum handle_kind {
 	HANDLE_INPUT = 1 << 0,
@@ -61,6 +61,10 @@ void handle_spoil(struct session *session, struct handle *handle, int error);
 
 /* Sets `directory` and `leaf` from the request's path and base. */
 int operation_locate(struct operation *operation);
+/* The text that the request has as its payload. */
+int operation_read_text(const struct operation *operation, char text[PATH_BYTES_MAX + 1]);
+/* Describes an open file in the reply. */
+int operation_describe(const struct operation *operation, int fd);
 /* Fails with errno, for the request's path. */
 int operation_failed(const struct operation *operation, const char *action);
 /* Whether clients may not use that name in the top directory. */
@@ -86,7 +90,17 @@ int do_create(struct operation *operation);
 int do_truncate(struct operation *operation);
 int do_write(struct operation *operation);
 int do_finish(struct operation *operation);
+/* Opens the partial of the request's path, which is located. Returns a descriptor. */
+int output_open_partial(struct operation *operation, struct partial *partial, bool with_state);
 void output_release(struct session *session, struct handle *handle);
+
+/* mounted.c */
+int do_edit(struct operation *operation);
+int do_publish(struct operation *operation);
+int do_redirect(struct operation *operation);
+int do_change(struct operation *operation);
+int do_rename(struct operation *operation);
+int do_space(struct operation *operation);
 
 /* tree.c */
 int do_mkdir(struct operation *operation);
@@ -96,7 +110,9 @@ int do_remove(struct operation *operation);
 /* Sets REPLY_MARKED if the located directory has the request's marker. */
 int tree_find_marker(const struct operation *operation);
 /*
- * Gives an open file or directory the request's mode and time, or notes in the reply that the file
- * system refuses them. Returns -1 and sets errno.
+ * Gives the request's mode or time, as `which` has REQUEST_MODE and REQUEST_TIME, to an open file,
+ * or with a `name` to that in the directory `fd`. Notes in the reply if the file system refuses
+ * them. Returns -1 and sets errno.
  */
-int operation_apply_attributes(const struct operation *operation, int fd, mode_t added);
+int operation_apply_attributes(const struct operation *operation, int fd, const char *name,
+			       unsigned int which, mode_t added);

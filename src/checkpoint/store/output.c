@@ -35,16 +35,11 @@ static int create_in_rank(struct operation *operation)
 	return 0;
 }
 
-static int create_partial(struct operation *operation)
+int output_open_partial(struct operation *operation, struct partial *partial, bool with_state)
 {
 	const struct request *request = operation->request;
-	struct handle *handle = operation->handle;
-	struct partial *partial = &handle->output.partial;
-	int error = operation_locate(operation);
 	struct stat status;
 
-	if (error)
-		return error;
 	if (!fstatat(operation->directory, operation->leaf, &status, AT_SYMLINK_NOFOLLOW) &&
 	    !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
 		return fail(S_ISDIR(status.st_mode) ? -EISDIR : -EEXIST,
@@ -52,14 +47,27 @@ static int create_partial(struct operation *operation)
 	partial->directory = operation->directory;
 	partial->states =
 		operation->session->states < 0 ? partial->directory : operation->session->states;
-	/* A stream gets a state too, so that it is found if this process dies. */
-	handle->fd = partial_open(partial, request->path,
-				  request->flags & (REQUEST_RESUMABLE | REQUEST_STREAM)
-					  ? &request->attributes
-					  : NULL);
-	if (handle->fd < 0)
+	if (partial_open(partial, request->path, with_state ? &request->attributes : NULL) < 0)
 		return operation_failed(operation, "create");
 	operation->directory = -1;
+	return partial->fd;
+}
+
+static int create_partial(struct operation *operation)
+{
+	const struct request *request = operation->request;
+	struct handle *handle = operation->handle;
+	struct partial *partial = &handle->output.partial;
+	/* A stream gets a state too, so that it is found if this process dies. */
+	int fd = operation_locate(operation)
+			 ?: output_open_partial(operation, partial,
+						request->flags &
+							(REQUEST_RESUMABLE | REQUEST_STREAM));
+	struct stat status;
+
+	if (fd < 0)
+		return fd;
+	handle->fd = fd;
 	handle->output.keep = request->flags & REQUEST_RESUMABLE && *partial->state_name;
 	if (handle->output.keep && !fstat(handle->fd, &status))
 		operation->reply->offset = min_u64((uint64_t)status.st_size, FILE_BYTES_MAX);
@@ -140,7 +148,9 @@ static int write_within_quota(struct operation *operation)
 int do_write(struct operation *operation)
 {
 	struct handle *handle = operation->handle;
-	bool counted = handle->output.rank && operation->session->catalog->quota_bytes;
+	const struct catalog *catalog = operation->session->catalog;
+	bool counted = catalog && catalog->quota_bytes &&
+		       (handle->output.rank || operation->session->root == catalog->root);
 	int error = counted ? write_within_quota(operation) : write_pieces(operation);
 
 	handle->output.unflushed_bytes += operation->request->payload.length;
@@ -160,7 +170,8 @@ int do_finish(struct operation *operation)
 
 	/* The manifest has a file's true mode. Here the server must be able to read it back. */
 	if ((lseek(handle->fd, 0, SEEK_END) != bytes && ftruncate(handle->fd, bytes)) ||
-	    operation_apply_attributes(operation, handle->fd, in_rank ? S_IRUSR : 0))
+	    operation_apply_attributes(operation, handle->fd, NULL, REQUEST_MODE | REQUEST_TIME,
+				       in_rank ? S_IRUSR : 0))
 		return operation_failed(operation, "write");
 	if (fsync(handle->fd)) {
 		/* The cache may now hold data that the disk does not, so none of it is kept. */

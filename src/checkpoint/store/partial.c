@@ -263,6 +263,29 @@ bool partial_discard(int directory, int states, const char *path)
 	return true;
 }
 
+static int remove_if_left(void *context, int directory, const char *name)
+{
+	(void)context;
+	return !remove_unless_locked(directory, name);
+}
+
+static int is_other(void *context, int directory, const char *name)
+{
+	(void)context;
+	(void)directory;
+	return !is_partial_name(name);
+}
+
+int partials_remove_directory(int parent, const char *name)
+{
+	int fd = openat(parent, name, OPEN_DIRECTORY);
+
+	if (fd >= 0 && !directory_each(fd, is_other, NULL))
+		directory_each(fd, remove_if_left, NULL);
+	close_if_open(fd);
+	return unlinkat(parent, name, AT_REMOVEDIR);
+}
+
 struct sweep {
 	int root;
 	int64_t before_s;

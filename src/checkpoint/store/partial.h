@@ -45,5 +45,8 @@ void partial_remove(struct partial *partial);
 /* Removes what an unfinished copy to `path` left, unless it is at work. True if there was any. */
 bool partial_discard(int directory, int states, const char *path);
 
+/* As rmdir(), but the partials of writers that are gone do not count. */
+int partials_remove_directory(int parent, const char *name);
+
 /* Discards the unfinished copies beneath `root` that nobody has written to since that time. */
 void partials_sweep(int root, int states, int64_t before_s);

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/verify.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 /* How long a newcomer may rely on the check that other readers made. */
 #define VERDICT_LIFE_NS (10 * NS_PER_S)

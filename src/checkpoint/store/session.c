@@ -8,6 +8,7 @@
 #include "checkpoint/store/attempt.h"
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/operation.h"
+#include "checkpoint/store/predecessor.h"
 #include "checkpoint/store/reading.h"
 #include "checkpoint/store/staging.h"
 
@@ -26,9 +27,14 @@ static int do_close(struct operation *operation)
 
 static int do_begin(struct operation *operation)
 {
+	int error;
+
 	operation->reply->identity = operation->request->identity;
-	return staging_begin(operation->session->catalog, operation->request->path,
-			     &operation->reply->identity, &operation->handle->rank);
+	error = staging_begin(operation->session->catalog, operation->request->path,
+			      &operation->reply->identity, &operation->handle->rank);
+	if (!error && operation->handle->rank->predecessor)
+		operation->reply->flags = REPLY_HAS_PREDECESSOR;
+	return error;
 }
 
 /* The handle is out of the table by now, so nothing can start to use it. */
@@ -56,9 +62,15 @@ static int do_restore(struct operation *operation)
 {
 	const struct request *request = operation->request;
 
+	int error;
+
 	operation->reply->identity = request->identity;
-	return reading_take(operation->session->catalog, request->path, &operation->reply->identity,
-			    request->flags, &operation->handle->reading);
+	error = reading_take(operation->session->catalog, request->path,
+			     &operation->reply->identity, request->flags,
+			     &operation->handle->reading);
+	if (!error)
+		operation_describe(operation, reading_directory(operation->handle->reading));
+	return error;
 }
 
 static int do_verify(struct operation *operation)
@@ -106,16 +118,24 @@ static const struct rule {
 	[OP_RESOLVE] = { .execute = do_resolve },
 	[OP_OPEN] = { do_open, .opens = HANDLE_INPUT, .bases = HANDLE_READING },
 	[OP_LIST] = { do_list, .uses = HANDLE_DIRECTORY },
-	[OP_READ] = { do_read, .uses = HANDLE_INPUT },
+	[OP_READ] = { do_read, .uses = HANDLE_INPUT | HANDLE_OUTPUT },
 	[OP_SCAN] = { do_scan, .uses = HANDLE_INPUT | HANDLE_OUTPUT },
 	[OP_CREATE] = { do_create, .opens = HANDLE_OUTPUT, .bases = HANDLE_RANK },
 	[OP_TRUNCATE] = { do_truncate, .uses = HANDLE_OUTPUT },
-	[OP_WRITE] = { do_write, .uses = HANDLE_OUTPUT },
+	[OP_WRITE] = { do_write, .uses = HANDLE_OUTPUT, .bases = HANDLE_RANK },
 	[OP_FINISH] = { do_finish, .uses = HANDLE_OUTPUT, .closes = true },
 	[OP_MKDIR] = { do_mkdir, .bases = HANDLE_RANK },
 	[OP_SYMLINK] = { do_symlink, .bases = HANDLE_RANK },
 	[OP_SETTLE] = { .execute = do_settle },
 	[OP_REMOVE] = { .execute = do_remove },
+	[OP_EDIT] = { do_edit, .opens = HANDLE_OUTPUT },
+	[OP_PUBLISH] = { do_publish, .uses = HANDLE_OUTPUT },
+	[OP_REDIRECT] = { do_redirect, .uses = HANDLE_OUTPUT },
+	[OP_CHANGE_FILE] = { do_change, .uses = HANDLE_INPUT | HANDLE_OUTPUT },
+	[OP_CHANGE_PATH] = { .execute = do_change },
+	[OP_RENAME] = { .execute = do_rename },
+	[OP_LINK] = { .execute = do_rename },
+	[OP_SPACE] = { .execute = do_space },
 	[OP_BEGIN] = { do_begin, .opens = HANDLE_RANK, .names_job = true },
 	[OP_COMMIT] = { do_commit, .uses = HANDLE_RANK, .closes = true },
 	[OP_RESTORE] = { do_restore, .opens = HANDLE_READING, .names_job = true },
@@ -242,6 +262,8 @@ static int run(struct operation *operation, const struct rule *rule)
 	pthread_mutex_unlock(&operation->session->lock);
 	if (error || (rule->names_job && (error = job_check(request->path))))
 		return error;
+	if (request->op >= OP_BEGIN && !operation->session->catalog)
+		return fail(-EOPNOTSUPP, "checkpoints need a running `adverb serve`, and not ssh");
 	if (op_sends_payload(request->op) &&
 	    (error = payload_check(&request->payload, operation->payload,
 				   operation->handle ? operation->handle->path : request->path)))
@@ -270,6 +292,22 @@ void session_execute(struct session *session, const struct request *request, voi
 		handle_drop(session, operation.handle);
 	if (operation.base)
 		handle_drop(session, operation.base);
+}
+
+bool session_find_payload(struct session *session, const struct request *request, void *payload)
+{
+	struct operation operation = { session, request, .directory = -1 };
+	bool is_found;
+
+	pthread_mutex_lock(&session->lock);
+	find_handles(&operation, &(struct rule){ .bases = HANDLE_RANK });
+	pthread_mutex_unlock(&session->lock);
+	if (!operation.base)
+		return false;
+	is_found = operation.base->rank->predecessor &&
+		   predecessor_read(operation.base->rank->predecessor, &request->payload, payload);
+	handle_drop(session, operation.base);
+	return is_found;
 }
 
 bool session_is_busy(struct session *session)

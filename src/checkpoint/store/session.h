@@ -11,7 +11,7 @@ struct catalog;
 struct handle;
 
 struct session {
-	/* NULL on the local side, where paths are the user's own, and may lead anywhere. */
+	/* NULL where paths are the user's own, and may lead anywhere: locally, and by ssh. */
 	struct catalog *catalog;
 	int root;
 	int states; /* the directory of resume states; -1 to keep each beside its file */
@@ -28,6 +28,9 @@ void session_start(struct session *session, struct catalog *catalog, int root, i
  */
 void session_execute(struct session *session, const struct request *request, void *payload,
 		     struct reply *reply);
+
+/* For a write with REQUEST_MAY_BE_KNOWN, at any time before it runs: fills `payload` if it can. */
+bool session_find_payload(struct session *session, const struct request *request, void *payload);
 
 /* Whether a file or a rank is open. */
 bool session_is_busy(struct session *session);

@@ -9,8 +9,9 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/store/attempt.h"
 #include "checkpoint/store/files.h"
+#include "checkpoint/store/predecessor.h"
 #include "checkpoint/store/verify.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 struct rank_names {
 	char directory[16], part[32], manifest[32];
@@ -125,11 +126,13 @@ int staging_begin(struct catalog *catalog, const char *job, struct identity *ide
 	    (error = join(catalog, attempt, rank)))
 		attempt_put(catalog, attempt);
 	pthread_mutex_unlock(&catalog->lock);
-	if (error)
+	if (error) {
 		free(rank);
-	else
-		*result = rank;
-	return error;
+		return error;
+	}
+	rank->predecessor = predecessor_open(catalog, job, identity->rank);
+	*result = rank;
+	return 0;
 }
 
 /* All that the manifest names is durable before the manifest has its name. */
@@ -191,6 +194,7 @@ void staging_leave(struct catalog *catalog, struct rank *rank)
 	list_remove(&rank->node);
 	attempt_put(catalog, rank->attempt);
 	pthread_mutex_unlock(&catalog->lock);
+	predecessor_close(rank->predecessor);
 	close(rank->directory);
 	free(rank);
 }

@@ -17,6 +17,7 @@ struct rank {
 	struct identity identity;
 	int directory; /* of its files */
 	int attempt_directory; /* borrowed; where its manifest goes */
+	struct predecessor *predecessor; /* or NULL */
 	bool committed;
 };
 

@@ -6,16 +6,6 @@
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/operation.h"
 
-struct times {
-	struct timespec accessed_and_modified[2];
-};
-
-static struct times times_of(const struct attributes *attributes)
-{
-	return (struct times){ { { .tv_nsec = UTIME_OMIT },
-				 { attributes->modified_s, attributes->modified_ns } } };
-}
-
 /* Takes the result of a call that sets a mode or a time, which many mounts do not allow. */
 static int unless_refused(const struct operation *operation, int result)
 {
@@ -26,14 +16,25 @@ static int unless_refused(const struct operation *operation, int result)
 }
 
 /* Owners are not copied, so a set-ID file would run as whoever received it. */
-int operation_apply_attributes(const struct operation *operation, int fd, mode_t added)
+int operation_apply_attributes(const struct operation *operation, int fd, const char *name,
+			       unsigned int which, mode_t added)
 {
 	const struct attributes *attributes = &operation->request->attributes;
-	mode_t kept = ACCESSPERMS | (operation->request->op == OP_SETTLE ? S_ISGID | S_ISVTX : 0);
+	mode_t mode =
+		(attributes->mode &
+		 (ACCESSPERMS | (operation->request->op == OP_SETTLE ? S_ISGID | S_ISVTX : 0))) |
+		added;
+	struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
+				    { attributes->modified_s, attributes->modified_ns } };
 
-	return unless_refused(operation, fchmod(fd, (attributes->mode & kept) | added))
-		       ?: unless_refused(operation,
-					 futimens(fd, times_of(attributes).accessed_and_modified));
+	if (which & REQUEST_MODE &&
+	    unless_refused(operation,
+			   name ? fchmodat(fd, name, mode, AT_SYMLINK_NOFOLLOW) : fchmod(fd, mode)))
+		return -1;
+	if (!(which & REQUEST_TIME))
+		return 0;
+	return unless_refused(operation, name ? utimensat(fd, name, times, AT_SYMLINK_NOFOLLOW)
+					      : futimens(fd, times));
 }
 
 /* An empty file in a directory that a copy made, until that copy has finished. */
@@ -116,26 +117,18 @@ int do_mkdir(struct operation *operation)
 
 int do_symlink(struct operation *operation)
 {
-	const struct request *request = operation->request;
 	char target[PATH_BYTES_MAX + 1], unique[PARTIAL_NAME_BYTES];
-	int error = operation_locate(operation), directory = operation->directory;
+	int error = operation_locate(operation) ?: operation_read_text(operation, target);
+	int directory = operation->directory;
 	/* In a rank nothing is replaced, since the manifest would then name what is gone. */
 	const char *name = operation->base ? operation->leaf : unique;
 
 	if (error)
 		return error;
-	if (request->payload.length > PATH_BYTES_MAX ||
-	    memchr(operation->payload, '\0', request->payload.length))
-		return fail(-EINVAL, "a link's target is too long, or has a NUL");
-	memcpy(target, operation->payload, request->payload.length);
-	target[request->payload.length] = '\0';
 	partial_unique_name(unique);
 	if (symlinkat(target, directory, name))
 		return operation_failed(operation, "make the link");
-	if (!unless_refused(operation,
-			    utimensat(directory, name,
-				      times_of(&request->attributes).accessed_and_modified,
-				      AT_SYMLINK_NOFOLLOW)) &&
+	if (!operation_apply_attributes(operation, directory, name, REQUEST_TIME, 0) &&
 	    (name != unique || !renameat(directory, unique, directory, operation->leaf)))
 		return 0;
 	error = operation_failed(operation, "make the link");
@@ -153,7 +146,8 @@ static int sync_directory(struct operation *operation, const char *name, bool wi
 		unlinkat(fd, marker, 0);
 	}
 
-	if (fd >= 0 && with_attributes && operation_apply_attributes(operation, fd, 0))
+	if (fd >= 0 && with_attributes &&
+	    operation_apply_attributes(operation, fd, NULL, REQUEST_MODE | REQUEST_TIME, 0))
 		error = operation_failed(operation, "set the mode and time of");
 	else if (fd < 0 || directory_sync(fd))
 		error = operation_failed(operation, "sync the directory of");
@@ -181,10 +175,17 @@ int do_remove(struct operation *operation)
 
 	if (error)
 		return error;
-	if (!*request->path)
-		return fail(-EPERM, "the server's directory itself cannot be removed");
-	had_partial =
-		partial_discard(operation->directory, operation->session->states, request->path);
+	if (!strcmp(operation->leaf, ".") || !strcmp(operation->leaf, ".."))
+		return fail(-EPERM,
+			    "the server's directory itself cannot be removed, nor '.' or '..'");
+	if (request->flags & REQUEST_STRICT)
+		return partials_remove_directory(operation->directory, operation->leaf)
+			       ? operation_failed(operation, "remove")
+			       : 0;
+	had_partial = partial_discard(operation->directory,
+				      operation->session->states < 0 ? operation->directory
+								     : operation->session->states,
+				      request->path);
 	if (fstatat(operation->directory, operation->leaf, &status, AT_SYMLINK_NOFOLLOW))
 		return had_partial && errno == ENOENT ? 0 : operation_failed(operation, "remove");
 	if (S_ISDIR(status.st_mode) && !(request->flags & REQUEST_RECURSIVE))

@@ -5,7 +5,7 @@
 #include "checkpoint/format/names.h"
 #include "checkpoint/store/attempt.h"
 #include "checkpoint/store/files.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 struct survey {
 	struct listing listing;

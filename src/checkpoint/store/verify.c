@@ -10,7 +10,7 @@
 #include "checkpoint/store/catalog.h"
 #include "checkpoint/store/files.h"
 #include "checkpoint/store/scan.h"
-#include "engine/error.h"
+#include "common/error.h"
 
 #define STEP_NS (50 * NS_PER_MS)
 
