@@ -140,7 +140,7 @@ static size_t record_stream(uint8_t *bytes)
 			       perf_encode_place(&(struct perf_place){ .device = "adv0" }), "");
 	perf_control_send_json(&control, perf_encode_done((const uint64_t[]){ 1, 2 }, 2), "");
 	perf_control_send_json(&control, perf_encode_extras(&tally), "");
-	perf_set_error("the end");
+	error_set("the end");
 	perf_control_report_failure(&control, 0);
 	length = read(ends[0], bytes, STREAM_BYTES_MAX);
 	assert(length > 0);

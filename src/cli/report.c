@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/options.h"
+#include "perf/error.h"
 #include "perf/report/page.h"
 
 #define FAILURES_SHOWN 100

@@ -42,12 +42,12 @@ static int send_request(struct call *call)
 	uint8_t request[PERF_REQUEST_BYTES];
 
 	if (fd < 0)
-		return perf_fail(fd, "%s%s", adv_last_error(),
-				 fd == -ECONNREFUSED && !client->secret
-					 ? "; start `adverb perf --listen` there"
-				 : fd == -ENXIO
-					 ? ""
-					 : "; see whether the link is up, and that TCP port open");
+		return fail(fd, "%s%s", adv_last_error(),
+			    fd == -ECONNREFUSED && !client->secret
+				    ? "; start `adverb perf --listen` there"
+			    : fd == -ENXIO
+				    ? ""
+				    : "; see whether the link is up, and that TCP port open");
 	perf_control_init(&call->control, fd, true, result->parameters[PERF_LOCAL].timeout_ns);
 	call->control.host = client->host;
 	call->control.debug = client->debug;
@@ -75,10 +75,10 @@ static int await_turn(struct call *call)
 
 	while (!(error = perf_control_attend(&call->control, &json, &ahead)) && !json) {
 		if (clock_now_ns() > deadline_ns)
-			return perf_fail(-ETIMEDOUT,
-					 "the server has been busy for %.0f s; "
-					 "--wait_server can allow more",
-					 (double)wait_ns / 1e9);
+			return fail(-ETIMEDOUT,
+				    "the server has been busy for %.0f s; "
+				    "--wait_server can allow more",
+				    (double)wait_ns / 1e9);
 		if (ahead == told)
 			continue;
 		told = ahead;
@@ -101,7 +101,7 @@ static int check_stock_can(const struct perf_parameters *parameters)
 		if (row->flags & PERF_NEEDS_ADVERB && perf_is_given(parameters, id) &&
 		    (id == PERF_LOAD ? !!perf_load_of(parameters)
 				     : perf_parameter_number(parameters, id) > row->minimum))
-			return perf_fail(
+			return fail(
 				-EOPNOTSUPP,
 				"the server is a stock qperf or an older adverb, and --%s needs "
 				"`adverb perf --listen` there",
@@ -149,7 +149,7 @@ static bool stock_needs_cm(struct call *call)
 
 static int ask_again_with_cm(struct call *call)
 {
-	perf_set_error("the client will ask again, with the connection manager");
+	error_set("the client will ask again, with the connection manager");
 	perf_control_report_failure(&call->control, LINGER_NS);
 	hang_up(call);
 	for (enum perf_side side = 0; side < PERF_SIDES; side++) {
@@ -209,6 +209,7 @@ static void take_choices(struct perf_result *result, const struct perf_session *
 	for (enum perf_side side = 0; side < PERF_SIDES; side++) {
 		result->parameters[side].msg_size = flow->parameters.msg_size;
 		result->parameters[side].mtu_size = flow->parameters.mtu_size;
+		result->parameters[side].use_cm |= flow->parameters.use_cm;
 	}
 }
 
@@ -235,8 +236,8 @@ static int measure(struct call *call, struct perf_session *session)
 	perf_compute_figures(result->test, result->tallies, &figures);
 	if (figures.main > 0)
 		return 0;
-	return perf_fail(-ETIMEDOUT, "no message got through in the test's time; %s",
-			 session->flows->stall_causes);
+	return fail(-ETIMEDOUT, "no message got through in the test's time; %s",
+		    session->flows->stall_causes);
 }
 
 static int fetch_configuration(struct call *call)

@@ -13,13 +13,13 @@ int perf_flow_reserve(struct perf_flow *flow, uint64_t bytes)
 		*flow->memory_left_bytes -= bytes;
 		return 0;
 	}
-	return perf_fail(-ENOMEM,
-			 "the test needs more memory than %s: %" PRIu64 " MiB for one thread; use "
-			 "smaller messages, or fewer threads or QPs",
-			 flow->control->is_client || !flow->control->over_network
-				 ? "this host has"
-				 : "the server's --max_memory allows",
-			 align_up(bytes, MIB) / MIB);
+	return fail(-ENOMEM,
+		    "the test needs more memory than %s: %" PRIu64 " MiB for one thread; use "
+		    "smaller messages, or fewer threads or QPs",
+		    flow->control->is_client || !flow->control->over_network
+			    ? "this host has"
+			    : "the server's --max_memory allows",
+		    align_up(bytes, MIB) / MIB);
 }
 
 int perf_flow_wait_policy(const struct perf_flow *flow)

@@ -73,6 +73,9 @@ static inline bool perf_is_iwarp(const struct adv_device_info *device)
 	return device->context->device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
+/* What a GID of an Ethernet port stands for. */
+union ip_address perf_address_of(const uint8_t gid[16]);
+
 /* Records which port the flow uses. perf_flow_open_device() does this itself. */
 void perf_flow_set_place(struct perf_flow *flow, const struct adv_device *device);
 

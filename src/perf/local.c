@@ -46,11 +46,11 @@ int perf_local_start(struct perf_local *local, bool debug)
 	pid_t pid;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return perf_fail_errno("cannot make a socket pair");
+		return fail_errno("cannot make a socket pair");
 	fflush(NULL);
 	pid = fork();
 	if (pid < 0) {
-		perf_set_system_error("cannot start the peer process");
+		error_set_errno("cannot start the peer process");
 		close(ends[0]);
 		close(ends[1]);
 		return -EAGAIN;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define PERF_NAME_BYTES 64
+#define PERF_TEXT_BYTES 1024
 #define PERF_THREADS_MAX 64
 #define PERF_REPEATS_MAX 1000
 

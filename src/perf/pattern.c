@@ -43,10 +43,10 @@ int perf_pattern_check(const void *data, size_t bytes, uint64_t key, uint64_t me
 	}
 	for (size_t end = min_u64(at + sizeof(word), bytes); at < end; at++, word >>= 8)
 		if (seen[at] != (uint8_t)word)
-			return perf_fail(-EBADMSG,
-					 "verification failed: byte %zu of message %" PRIu64
-					 " is 0x%02x, and should be 0x%02x",
-					 at, message, seen[at], (uint8_t)word);
+			return fail(-EBADMSG,
+				    "verification failed: byte %zu of message %" PRIu64
+				    " is 0x%02x, and should be 0x%02x",
+				    at, message, seen[at], (uint8_t)word);
 	return 0;
 }
 
@@ -54,10 +54,10 @@ int perf_pattern_check_word(uint64_t found, uint64_t due, uint64_t atomic)
 {
 	if (found == due)
 		return 0;
-	return perf_fail(-EBADMSG,
-			 "verification failed: atomic %" PRIu64 " found %#" PRIx64
-			 ", and should have found %#" PRIx64,
-			 atomic, found, due);
+	return fail(-EBADMSG,
+		    "verification failed: atomic %" PRIu64 " found %#" PRIx64
+		    ", and should have found %#" PRIx64,
+		    atomic, found, due);
 }
 
 void perf_touch(const void *data, size_t bytes)

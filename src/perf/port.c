@@ -16,6 +16,15 @@ void perf_flow_set_place(struct perf_flow *flow, const struct adv_device *device
 		inet_ntop(AF_INET6, &info->gid, place->gid, sizeof(place->gid));
 }
 
+union ip_address perf_address_of(const uint8_t gid[16])
+{
+	union ip_address address = { .v6.sin6_family = AF_INET6 };
+
+	memcpy(&address.v6.sin6_addr, gid, sizeof(address.v6.sin6_addr));
+	ip_unmap(&address);
+	return address;
+}
+
 static bool is_down_and_has(struct ibv_context *context, uint8_t port, const union ip_address *own)
 {
 	struct ibv_port_attr attributes;
@@ -23,13 +32,12 @@ static bool is_down_and_has(struct ibv_context *context, uint8_t port, const uni
 	if (ibv_query_port(context, port, &attributes) || attributes.state == IBV_PORT_ACTIVE)
 		return false;
 	for (int index = 0; index < attributes.gid_tbl_len; index++) {
-		union ip_address address = { .v6.sin6_family = AF_INET6 };
+		union ip_address address;
 		union ibv_gid gid;
 
 		if (ibv_query_gid(context, port, index, &gid))
 			continue;
-		memcpy(&address.v6.sin6_addr, gid.raw, sizeof(gid.raw));
-		ip_unmap(&address);
+		address = perf_address_of(gid.raw);
 		if (ip_same_host(&address, own))
 			return true;
 	}
@@ -51,17 +59,29 @@ static int check_port_of(const union ip_address *own)
 
 		for (int port = 1; port <= ports && !error; port++)
 			if (is_down_and_has(context, (uint8_t)port, own))
-				error = perf_fail(-ENETDOWN,
-						  "port %d of %s, which has %s, is not active; "
-						  "bring it up, or choose another with --id",
-						  port, ibv_get_device_name(devices[i]),
-						  ip_text(own, text));
+				error = fail(-ENETDOWN,
+					     "port %d of %s, which has %s, is not active; "
+					     "bring it up, or choose another with --id",
+					     port, ibv_get_device_name(devices[i]),
+					     ip_text(own, text));
 		if (context)
 			ibv_close_device(context);
 	}
 	if (devices)
 		ibv_free_device_list(devices);
 	return error;
+}
+
+/* iWARP's GIDs are no addresses, so only librdmacm knows which port has this end's. */
+static void follow_route(const char *address, struct adv_device **device)
+{
+	struct adv_device *routed;
+
+	if (!perf_is_iwarp(adv_device_query(*device)) ||
+	    adv_device_open(ADV_OPTIONS(adv_device_options, .host = address), &routed))
+		return;
+	adv_device_close(*device);
+	*device = routed;
 }
 
 /*
@@ -87,6 +107,8 @@ int perf_flow_open_device(struct perf_flow *flow, struct adv_device **device)
 	if (error) {
 		options.gid = *flow->parameters.gid ? flow->parameters.gid : NULL;
 		error = perf_check(adv_device_open(&options, device));
+		if (!error && !*name && !options.gid && !perf_control_is_local(control))
+			follow_route(ip_text(&control->local, address), device);
 	}
 	if (!error)
 		perf_flow_set_place(flow, *device);

@@ -43,7 +43,7 @@ static int speak(struct perf_probe *probe, struct perf_control *control, uint32_
 	int error = 0;
 
 	if (getrandom(&secret, sizeof(secret), 0) != sizeof(secret))
-		return perf_fail_errno("cannot get a random number");
+		return fail_errno("cannot get a random number");
 	for (int volley = 0; volley < VOLLEYS_MAX && !error; volley++) {
 		error = send_volley(probe, bytes, secret);
 		if (has_news(control, pause_ns))
@@ -55,8 +55,8 @@ static int speak(struct perf_probe *probe, struct perf_control *control, uint32_
 		return error;
 	outcome->largest_bytes = be32toh(outcome->largest_bytes);
 	if (outcome->largest_bytes && be32toh(outcome->secret) != secret)
-		return perf_fail(-EACCES, "the %s is not at the address that it has named",
-				 perf_control_peer_name(control));
+		return fail(-EACCES, "the %s is not at the address that it has named",
+			    perf_control_peer_name(control));
 	return 0;
 }
 
@@ -97,12 +97,12 @@ static int try_direction(struct perf_probe *probe, struct perf_control *control,
 	if (error || outcome.largest_bytes >= bytes)
 		return error;
 	if (!outcome.largest_bytes)
-		return perf_fail(-EHOSTUNREACH, "no %s packet gets from the %s to the %s; %s",
-				 probe->kind, from, to, probe->port_cure);
-	return perf_fail(-EMSGSIZE,
-			 "the path's MTU is too small: %s packets with %u bytes get from the %s to "
-			 "the %s, and those with %u do not; lower the interfaces' MTU or %s",
-			 probe->kind, outcome.largest_bytes, from, to, bytes, probe->size_option);
+		return fail(-EHOSTUNREACH, "no %s packet gets from the %s to the %s; %s",
+			    probe->kind, from, to, probe->port_cure);
+	return fail(-EMSGSIZE,
+		    "the path's MTU is too small: %s packets with %u bytes get from the %s to "
+		    "the %s, and those with %u do not; lower the interfaces' MTU or %s",
+		    probe->kind, outcome.largest_bytes, from, to, bytes, probe->size_option);
 }
 
 int perf_probe_path(struct perf_probe *probe, struct perf_control *control)

@@ -2,7 +2,6 @@
 #pragma once
 #include <time.h>
 
-#include "perf/error.h"
 #include "perf/host.h"
 #include "perf/tally.h"
 #include "perf/test.h"

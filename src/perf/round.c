@@ -118,9 +118,8 @@ static int check_worker(struct round *round, struct watch *watch)
 		prod_if_overdue(round, watch);
 	if (is_leading(flow) &&
 	    round->now_ns - watch->progress_ns > round->control->patience_ns + SILENCE_MIN_NS)
-		return perf_fail(-ETIMEDOUT, "no message has got through for %.3g s; %s",
-				 (double)(round->now_ns - watch->progress_ns) / 1e9,
-				 flow->stall_causes);
+		return fail(-ETIMEDOUT, "no message has got through for %.3g s; %s",
+			    (double)(round->now_ns - watch->progress_ns) / 1e9, flow->stall_causes);
 	return perf_worker_error(&watch->worker);
 }
 
@@ -181,10 +180,9 @@ static int drain(struct round *round, uint64_t straggler_ns)
 			       : quiet_ns > round->control->patience_ns / 2)))
 			continue;
 		if (quiet_ns > round->control->patience_ns)
-			return perf_fail(-ETIMEDOUT,
-					 "%" PRIu64 " messages were due, and %" PRIu64
-					 " arrived; %s",
-					 round->expected[i], received, flow->stall_causes);
+			return fail(-ETIMEDOUT,
+				    "%" PRIu64 " messages were due, and %" PRIu64 " arrived; %s",
+				    round->expected[i], received, flow->stall_causes);
 		round->over = false;
 	}
 	return 0;
@@ -209,8 +207,8 @@ static int steer_with_adverb(struct round *round)
 	if (error || (round->done && round->peer_done))
 		return error ?: drain(round, STRAGGLER_NS);
 	if (round->now_ns - round->heard_ns > silence_ns)
-		return perf_fail(-ETIMEDOUT, "the %s has been silent for %.3g s",
-				 perf_control_peer_name(round->control), (double)silence_ns / 1e9);
+		return fail(-ETIMEDOUT, "the %s has been silent for %.3g s",
+			    perf_control_peer_name(round->control), (double)silence_ns / 1e9);
 	return 0;
 }
 
@@ -222,7 +220,7 @@ static int pulse(struct round *round)
 
 	round->pulsed_ns = round->now_ns;
 	if (session->deadline_ns && round->now_ns > session->deadline_ns)
-		return perf_fail(-ETIMEDOUT, "the test has taken longer than --max_time allows");
+		return fail(-ETIMEDOUT, "the test has taken longer than --max_time allows");
 	for (size_t i = 0; i < session->parameters.threads; i++)
 		progress.messages += max_u64(perf_flow_counted(flow_at(round, i), PERF_SENT),
 					     perf_flow_counted(flow_at(round, i), PERF_RECEIVED));
@@ -368,7 +366,7 @@ int perf_run_round(struct perf_session *session, uint64_t number, struct perf_ta
 	int error;
 
 	if (!round.watches)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	round.news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	for (size_t i = 0; i < round.count; i++) {
 		round.watches[i].worker.flow = flow_at(&round, i);
@@ -376,7 +374,7 @@ int perf_run_round(struct perf_session *session, uint64_t number, struct perf_ta
 	}
 	*tally = (struct perf_tally){ .cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN) };
 	count_retransmissions(&round, &resent_before);
-	error = round.news_fd < 0 ? perf_fail_errno("cannot make an eventfd") : play(&round, tally);
+	error = round.news_fd < 0 ? fail_errno("cannot make an eventfd") : play(&round, tally);
 	for (size_t i = 0; i < round.count; i++) {
 		perf_worker_join(&round.watches[i].worker);
 		error = error ?: perf_worker_error(&round.watches[i].worker);

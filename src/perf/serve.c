@@ -12,8 +12,8 @@
 
 static int refuse_stranger(void)
 {
-	return perf_fail(-EACCES, "this server belongs to a run of `adverb perf --hosts`; wait for "
-				  "its end, or start one on another port");
+	return fail(-EACCES, "this server belongs to a run of `adverb perf --hosts`; wait for "
+			     "its end, or start one on another port");
 }
 
 static int take_order(struct perf_session *session, const struct perf_limits *limits)
@@ -58,10 +58,10 @@ static int measure(struct perf_session *session, const struct perf_limits *limit
 		(perf_is_given(parameters, PERF_WARM_UP) ? (double)parameters->warm_up_ns : 0);
 
 	if (limits->time_ns && asked_ns > (double)limits->time_ns)
-		return perf_fail(-E2BIG,
-				 "the test would take %.6g s, and the server's --max_time "
-				 "allows %.6g s",
-				 asked_ns / 1e9, (double)limits->time_ns / 1e9);
+		return fail(-E2BIG,
+			    "the test would take %.6g s, and the server's --max_time "
+			    "allows %.6g s",
+			    asked_ns / 1e9, (double)limits->time_ns / 1e9);
 	session->memory_left_bytes = limits->memory_bytes;
 	session->deadline_ns = limits->time_ns ? clock_now_ns() + limits->time_ns +
 							 (parameters->time_ns ? SLACK_NS : 0)

@@ -75,7 +75,7 @@ static bool make_room(struct server *server)
 	for (size_t i = 0; i < server->count && server->count == CLIENTS_MAX; i++) {
 		if (has_request(&server->clients[i]))
 			continue;
-		perf_set_error("no request came, and the server's queue is full");
+		error_set("no request came, and the server's queue is full");
 		refuse(server, &server->clients[i]);
 	}
 	return server->count < CLIENTS_MAX;
@@ -99,7 +99,7 @@ static void admit(struct server *server)
 		server->clients[server->count++] = client;
 		return;
 	}
-	perf_set_error("%d clients are waiting already; try again later", CLIENTS_MAX);
+	error_set("%d clients are waiting already; try again later", CLIENTS_MAX);
 	log_failure(server, &client.control.peer, "server", perf_last_error());
 	perf_control_report_failure(&client.control, 0);
 	close(fd);
@@ -153,7 +153,7 @@ static void start_child(struct server *server, struct client *client)
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC)) {
-		perf_set_system_error("cannot make a pipe");
+		error_set_errno("cannot make a pipe");
 		refuse(server, client);
 		return;
 	}
@@ -163,7 +163,7 @@ static void start_child(struct server *server, struct client *client)
 	if (!server->child)
 		be_child(server, client, parent);
 	if (server->child < 0) {
-		perf_set_system_error("cannot start a process");
+		error_set_errno("cannot start a process");
 		close(ends[0]);
 		server->child_fd = -1;
 		refuse(server, client);
@@ -186,8 +186,8 @@ static void reap_child(struct server *server)
 	server->quits = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_QUIT;
 	if (!WIFSIGNALED(status))
 		return;
-	perf_set_error("the test was ended by signal %d (%s)", WTERMSIG(status),
-		       strsignal(WTERMSIG(status)));
+	error_set("the test was ended by signal %d (%s)", WTERMSIG(status),
+		  strsignal(WTERMSIG(status)));
 	log_failure(server, &server->child_client, "server", perf_last_error());
 }
 
@@ -197,8 +197,8 @@ static int keep_waiting(struct client *client, uint8_t ahead)
 	uint64_t now_ns = clock_now_ns();
 
 	if (!has_request(client) && now_ns - client->arrived_ns > client->control.patience_ns)
-		return perf_fail(-ETIMEDOUT, "no request came in %.3g s",
-				 (double)client->control.patience_ns / 1e9);
+		return fail(-ETIMEDOUT, "no request came in %.3g s",
+			    (double)client->control.patience_ns / 1e9);
 	if (!client->control.extended || now_ns - client->pulsed_ns < PULSE_NS)
 		return 0;
 	client->pulsed_ns = now_ns;
@@ -259,8 +259,7 @@ int perf_listen(struct perf_server_options *options)
 	if (fd < 0 && fd != -EADDRINUSE && !*options->address)
 		fd = adv_socket_listen("0.0.0.0", &options->port);
 	if (fd == -EADDRINUSE)
-		return perf_fail(fd, "%s; end that server, or give --listen_port",
-				 adv_last_error());
+		return fail(fd, "%s; end that server, or give --listen_port", adv_last_error());
 	options->listener = fd;
 	return fd < 0 ? perf_check(fd) : 0;
 }
@@ -279,7 +278,7 @@ void perf_run_server(const struct perf_server_options *options)
 	}
 	close(server.listener);
 	while (server.count) {
-		perf_set_error("another client told the server to quit");
+		error_set("another client told the server to quit");
 		refuse(&server, &server.clients[0]);
 	}
 }

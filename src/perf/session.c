@@ -65,10 +65,10 @@ static int open_flow(struct perf_flow *flow)
 	CPU_SET(affinity - 1, &wanted);
 	if (sched_getaffinity(0, sizeof(before), &before) ||
 	    sched_setaffinity(0, sizeof(wanted), &wanted))
-		return perf_fail(-EINVAL,
-				 "cannot run on CPU %" PRIu64 "; --cpu_affinity counts from 1, and "
-				 "each further thread takes the next",
-				 affinity);
+		return fail(-EINVAL,
+			    "cannot run on CPU %" PRIu64 "; --cpu_affinity counts from 1, and "
+			    "each further thread takes the next",
+			    affinity);
 	error = flow->test->driver->open(flow);
 	sched_setaffinity(0, sizeof(before), &before);
 	return error;
@@ -100,7 +100,7 @@ int perf_session_open(struct perf_session *session)
 		max_u64(parameters->msg_size, parameters->load_size) * PATIENCE_NS_PER_BYTE;
 	session->flows = calloc(count, sizeof(*session->flows));
 	if (!session->flows)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	while (session->flow_count < count && !error) {
 		struct perf_flow *flow = &session->flows[session->flow_count];
 

@@ -54,7 +54,7 @@ int perf_worker_start(struct perf_worker *worker)
 	error = pthread_create(&worker->thread, &attributes, work, worker);
 	pthread_attr_destroy(&attributes);
 	worker->started = !error;
-	return error ? perf_fail(-error, "cannot start a thread: %s", strerror(error)) : 0;
+	return error ? fail(-error, "cannot start a thread: %s", strerror(error)) : 0;
 }
 
 void perf_worker_interrupt(struct perf_worker *worker)
@@ -66,7 +66,7 @@ int perf_worker_error(struct perf_worker *worker)
 {
 	if (!atomic_load_explicit(&worker->failed, memory_order_acquire))
 		return 0;
-	return perf_fail(worker->error, "%s", worker->cause);
+	return fail(worker->error, "%s", worker->cause);
 }
 
 /* A signal may come just before the call that it should end, so it is repeated. */

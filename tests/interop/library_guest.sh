@@ -79,10 +79,52 @@ case_dead_host() {
 	ip link set eth0 arp on && lacking_on_iwarp 'no UD' 'silent for too long' ./probes dead
 }
 
+# On iWARP nobody need ask for the connection manager.
 case_perf() {
+	local perf=("$adverb" perf -cp 0 -n 20 -to 100 --warm_up 0) by_cm=()
+	local tests=(rc_{lat,bw,bi_bw} rc_rdma_read_{bw,lat} rc_rdma_write_{bw,poll_lat})
+
+	[[ $device == siw ]] || by_cm=(-cm1)
 	run "$adverb" perf --listen -lp "$port" &
-	prints rc_rdma_read_bw "$adverb" perf "$address" -lp "$port" -cm1 -cp 0 -n 20 -to 100 --warm_up 0 \
-		rc_lat rc_bw rc_rdma_write_bw rc_rdma_read_bw quit && wait $!
+	prints rc_rdma_write_poll_lat "${perf[@]}" "$address:$port" "${by_cm[@]}" "${tests[@]}" quit && wait $! &&
+		prints verified_msgs "${perf[@]}" -f1 --qps 2 --verify --depth 1 rc_bw rc_rdma_read_bw
+}
+
+# With one CPU the receiver falls behind at once, and iWARP retries no SEND.
+case_perf_outruns_its_receiver() {
+	prints msg_rate "$adverb" perf -cp 0 -n 5000 -m 8 -to 100 --warm_up 0 rc_bw rc_bi_bw
+}
+
+case_perf_with_stock_qperf() {
+	run qperf -lp "$port" &
+	prints latency "$adverb" perf "$address:$port" -ws 60 -to 100 -cp 0 -t 1 rc_lat quit && wait $! || return
+	run "$adverb" perf --listen -lp "$port" &
+	prints latency qperf "$address" -lp "$port" -ws 60 -to 100 -cm1 -t 1 rc_lat quit && wait $!
+}
+
+case_perf_names_what_is_lacking() {
+	local perf=("$adverb" perf -cp 0 -n 5 -to 100 --warm_up 0)
+
+	lacking_on_iwarp 'iWARP, which has only RC' latency "${perf[@]}" ud_lat &&
+		lacking_on_iwarp 'iWARP, which has no WRITE with' latency "${perf[@]}" rc_rdma_write_lat &&
+		lacking_on_iwarp 'iWARP device, which has no UD' latency "${perf[@]}" tag_lat &&
+		lacking_on_iwarp 'has no atomics' msg_rate "${perf[@]}" rc_fetch_add_mr
+}
+
+# Both names stand for this machine. Linux's drivers count retransmissions in sysfs, or not at all.
+case_perf_among_hosts() {
+	prints '"findings": []' "$adverb" perf --json --hosts "$address,localhost" --launcher 'env HOST={}' \
+		-cp 0 -n 5 -to 100 -ws 100 --warm_up 0 --tolerance 100% rc_bw &&
+		[[ $(grep -c '"retransmissions"' printed) == "$([[ $device == siw ]] && echo 0 || echo 2)" ]]
+}
+
+case_doctor() {
+	run "$adverb" doctor --listen "$address:$port" >listener 2>&1 &
+	until grep -qs waiting listener || ! kill -0 $!; do
+		sleep 0.1
+	done
+	prints 'pass both ways' "$adverb" doctor --timeout 60 "$address:$port" && wait $! &&
+		grep -E "$([[ $device == siw ]] && echo 'siw0 is iWARP' || echo 'none of 1000 packets')" printed
 }
 
 # In /tmp, since the current directory is the host's, by way of 9p.

@@ -14,6 +14,7 @@
 #include "cli/perf/json_array.h"
 #include "cli/perf/shell.h"
 #include "perf/cluster/survey.h"
+#include "perf/error.h"
 
 #define ALL_PAIRS_HOSTS_MAX 1024
 

@@ -1,6 +1,7 @@
 /* Expands lists of hosts, as pdsh, Slurm and MPI's host files write them. */
 #include "cli/perf/host_list.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

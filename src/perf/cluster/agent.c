@@ -5,9 +5,7 @@
 #include "perf/cluster/agent.h"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <inttypes.h>
-#include <net/if.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -19,6 +17,7 @@
 
 #include "perf/client.h"
 #include "perf/cluster/messages.h"
+#include "perf/error.h"
 #include "perf/server.h"
 
 #define PULSE_NS NS_PER_S
@@ -36,49 +35,23 @@ static void say(json_t *message)
 
 static bool is_routable(const union ip_address *address)
 {
+	const struct in6_addr *v6 = &address->v6.sin6_addr;
+
 	return !ip_is_loopback(address) &&
-	       (ip_is_v4(address) || !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr));
-}
-
-/* iWARP's GID is no address, so this asks the port's interface. */
-static bool find_interface_address(const struct adv_device_info *info, union ip_address *address)
-{
-	char interface[IF_NAMESIZE];
-	struct ibv_gid_entry entry;
-	struct ifaddrs *all;
-	bool found = false;
-
-	if (ibv_query_gid_ex(info->context, info->port, info->gid_index, &entry, 0) ||
-	    !if_indextoname(entry.ndev_ifindex, interface) || getifaddrs(&all))
-		return false;
-	for (const struct ifaddrs *one = all; one && !found; one = one->ifa_next) {
-		int family = one->ifa_addr ? one->ifa_addr->sa_family : AF_UNSPEC;
-
-		if (strcmp(one->ifa_name, interface) != 0 ||
-		    (family != AF_INET && family != AF_INET6))
-			continue;
-		memcpy(address, one->ifa_addr,
-		       family == AF_INET ? sizeof(address->v4) : sizeof(address->v6));
-		found = is_routable(address);
-	}
-	freeifaddrs(all);
-	return found;
+	       (ip_is_v4(address) || !(IN6_IS_ADDR_LINKLOCAL(v6) || IN6_IS_ADDR_UNSPECIFIED(v6)));
 }
 
 static void add_port(struct cluster_hello *hello, const struct adv_device_info *info)
 {
 	struct cluster_port *port = &hello->ports[hello->port_count];
-	union ip_address address = { .v6.sin6_family = AF_INET6 };
+	union ip_address address = perf_address_of(info->gid.raw);
 	struct perf_place place;
 
 	*port = (struct cluster_port){ 0 };
 	perf_copy_as_text(place.device, sizeof(place.device), info->name, SIZE_MAX);
 	port->is_software = perf_is_software(&place);
 	snprintf(port->id, sizeof(port->id), "%.58s:%u", place.device, (uint8_t)info->port);
-	memcpy(&address.v6.sin6_addr, info->gid.raw, sizeof(info->gid.raw));
-	ip_unmap(&address);
-	if (info->port_attributes->link_layer == IBV_LINK_LAYER_ETHERNET &&
-	    (perf_is_iwarp(info) ? find_interface_address(info, &address) : is_routable(&address)))
+	if (info->port_attributes->link_layer == IBV_LINK_LAYER_ETHERNET && is_routable(&address))
 		ip_text(&address, port->address);
 	hello->port_count += *port->address || !port->is_software;
 }
@@ -184,18 +157,18 @@ static int run_child(void (*job)(void *context), void *context)
 	pid_t child;
 
 	if (pipe2(ends, O_CLOEXEC) || (child = start_child(job, context)) < 0)
-		return perf_fail_errno("cannot start a process");
+		return fail_errno("cannot start a process");
 	close(ends[1]);
 	watches[0].fd = ends[0];
 	while (poll(watches, ARRAY_SIZE(watches), -1) < 0 && errno == EINTR)
 		;
 	close(ends[0]);
 	if (!watches[0].revents)
-		return perf_fail(-EPIPE, "the coordinator has gone");
+		return fail(-EPIPE, "the coordinator has gone");
 	waitpid(child, &status, 0);
 	if (WIFSIGNALED(status))
-		return perf_fail(-ECANCELED, "its process was ended by signal %d (%s)",
-				 WTERMSIG(status), strsignal(WTERMSIG(status)));
+		return fail(-ECANCELED, "its process was ended by signal %d (%s)", WTERMSIG(status),
+			    strsignal(WTERMSIG(status)));
 	return 0;
 }
 
@@ -212,7 +185,7 @@ static int start_server(struct cluster_hello *hello)
 	int error;
 
 	if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
-		return perf_fail_errno("cannot get a random number");
+		return fail_errno("cannot get a random number");
 	snprintf(hello->secret, sizeof(hello->secret), "%016" PRIx64 "%016" PRIx64, secret[0],
 		 secret[1]);
 	if ((error = perf_listen(&server)) == -EADDRINUSE) {
@@ -222,7 +195,7 @@ static int start_server(struct cluster_hello *hello)
 	if (error)
 		return error;
 	hello->port = server.port;
-	error = start_child(serve, &server) < 0 ? perf_fail_errno("cannot start a process") : 0;
+	error = start_child(serve, &server) < 0 ? fail_errno("cannot start a process") : 0;
 	close(server.listener);
 	return error;
 }

@@ -16,6 +16,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "perf/error.h"
 
 #define STARTING_MAX 64
 #define EVENTS_MAX 64
@@ -199,7 +200,7 @@ static int launch(struct fleet *fleet, struct fleet_member *member)
 	member->err.fd = errors[0];
 	if (failed || watch(fleet, &member->out) || watch(fleet, &member->err) ||
 	    spawn(fleet, member, talk[1], errors[1]))
-		error = perf_fail_errno("cannot start the launcher for %s", member->name);
+		error = fail_errno("cannot start the launcher for %s", member->name);
 	if (talk[1] >= 0)
 		close(talk[1]);
 	if (errors[1] >= 0)
@@ -223,9 +224,9 @@ int fleet_start(struct fleet *fleet)
 	}
 	signal(SIGCHLD, SIG_DFL);
 	if ((fleet->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
-		return perf_fail_errno("cannot make an epoll descriptor");
+		return fail_errno("cannot make an epoll descriptor");
 	if (!(fleet->members = calloc(fleet->count, sizeof(*fleet->members))))
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	for (uint32_t i = 0; i < fleet->count; i++) {
 		struct fleet_member *member = &fleet->members[i];
 

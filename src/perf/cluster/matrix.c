@@ -3,12 +3,14 @@
 
 #include <stdlib.h>
 
+#include "perf/error.h"
+
 int cluster_make_matrix(struct cluster_matrix *matrix, uint32_t host_count)
 {
 	matrix->hosts = calloc(host_count + 1, sizeof(*matrix->hosts));
 	matrix->places = calloc((size_t)host_count * host_count + 1, sizeof(*matrix->places));
 	if (!matrix->hosts || !matrix->places)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	matrix->host_count = host_count;
 	return 0;
 }
@@ -24,7 +26,7 @@ int cluster_add_link(struct cluster_matrix *matrix, uint32_t from, uint32_t to)
 	struct cluster_link *links = grow(matrix->links, matrix->link_count, sizeof(*links));
 
 	if (!links)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	matrix->links = links;
 	links[matrix->link_count++] = (struct cluster_link){ from, to, .retransmissions = -1 };
 	matrix->places[(size_t)from * matrix->host_count + to] = (uint32_t)matrix->link_count;
@@ -39,7 +41,7 @@ int cluster_add_finding(struct cluster_matrix *matrix, enum cluster_blame blame,
 
 	if (!findings) {
 		free(text);
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	}
 	matrix->findings = findings;
 	findings[matrix->finding_count++] = (struct cluster_finding){ blame, from, to, text };

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "perf/error.h"
 #include "perf/test.h"
 
 #define CLUSTER_HOSTS_MAX 4096

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "perf/error.h"
 #include "perf/output/json.h"
 #include "perf/protocol/extension.h"
 
@@ -77,9 +78,8 @@ int cluster_decode_order(const char *line, struct cluster_order *order)
 			"secret", &secret, "port", &port, "sides", &sides[PERF_LOCAL],
 			&sides[PERF_REMOTE], "demands", &least, &most,
 			&order->demands.latency_percentile)) {
-		error = perf_fail(-EPROTO,
-				  "--agent takes its orders from `adverb perf --hosts`, of "
-				  "the same release");
+		error = fail(-EPROTO, "--agent takes its orders from `adverb perf --hosts`, of "
+				      "the same release");
 	} else {
 		COPY(order->server, server);
 		COPY(order->secret, secret);

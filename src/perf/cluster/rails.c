@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "perf/error.h"
+
 static uint32_t port_count(const struct fleet_member *member)
 {
 	return member->state == MEMBER_DEAD ? 0 : member->hello.port_count;
@@ -128,7 +130,7 @@ int cluster_find_rails(const struct fleet *fleet, const char *const ids[PERF_SID
 	rails->ports =
 		calloc(fleet->count * CLUSTER_PORTS_MAX, sizeof(const struct cluster_port *));
 	if (!rails->ports)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	if (model && !*ids[PERF_LOCAL] && !*ids[PERF_REMOTE])
 		match_ports(fleet, model, rails);
 	if (rails->count)

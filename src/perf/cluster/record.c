@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "perf/cluster/matrix.h"
+#include "perf/error.h"
 #include "perf/output/json.h"
 
 #define DUMP (JSON_REAL_PRECISION(6) | JSON_ENCODE_ANY)
@@ -63,7 +64,7 @@ static int print_list(FILE *stream, const struct cluster_matrix *matrix, const c
 		if (to_json == link_to_json && !cluster_link_counts(matrix, &matrix->links[i]))
 			continue;
 		if (!(item = to_json(matrix, i)))
-			return perf_fail_no_memory();
+			return fail_no_memory();
 		fprintf(stream, "%s\n    ", comma);
 		json_dumpf(item, stream, DUMP);
 		json_decref(item);
@@ -91,7 +92,7 @@ int cluster_print_json(FILE *stream, const struct cluster_matrix *matrix, time_t
 	int error;
 
 	if (!head)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	json_object_foreach(head, key, value) {
 		fprintf(stream, "%s\n  \"%s\": ", before, key);
 		json_dumpf(value, stream, DUMP);
@@ -196,7 +197,7 @@ static int read_hosts(json_t *list, json_t *numbers, struct cluster_matrix *matr
 					       copy_text(object, "error") };
 		if (!host->name || !*host->name || json_object_get(numbers, host->name) ||
 		    json_object_set_new(numbers, host->name, json_integer(i)))
-			return perf_fail(-EINVAL, "has a host with no name of its own");
+			return fail(-EINVAL, "has a host with no name of its own");
 	}
 	return 0;
 }
@@ -210,8 +211,7 @@ static int read_link(json_t *object, json_t *numbers, struct cluster_matrix *mat
 
 	if (!find_host(numbers, object, "from", &from) || !find_host(numbers, object, "to", &to) ||
 	    from == to || cluster_link_at(matrix, from, to))
-		return perf_fail(-EINVAL,
-				 "has a link twice, or one that joins no two of its hosts");
+		return fail(-EINVAL, "has a link twice, or one that joins no two of its hosts");
 	if ((error = cluster_add_link(matrix, from, to)))
 		return error;
 	link = cluster_link_at(matrix, from, to);
@@ -222,7 +222,7 @@ static int read_link(json_t *object, json_t *numbers, struct cluster_matrix *mat
 	if (read_figure(object, perf_figure_keys[matrix->figure], &link->value) &&
 	    (link->value > 0 || link->error))
 		return 0;
-	return perf_fail(-EINVAL, "has a figure that is not a plausible number");
+	return fail(-EINVAL, "has a figure that is not a plausible number");
 }
 
 static int read_finding(json_t *object, json_t *numbers, struct cluster_matrix *matrix)
@@ -237,7 +237,7 @@ static int read_finding(json_t *object, json_t *numbers, struct cluster_matrix *
 	if (blame == BLAMES || !json_is_string(json_object_get(object, "text")) ||
 	    (blame != BLAME_ALL && (!find_host(numbers, object, is_link ? "from" : "host", &from) ||
 				    !find_host(numbers, object, is_link ? "to" : "host", &to))))
-		return perf_fail(-EINVAL, "has a finding that is not about its hosts");
+		return fail(-EINVAL, "has a finding that is not about its hosts");
 	return cluster_add_finding(matrix, blame, from, to, copy_text(object, "text"));
 }
 
@@ -261,7 +261,7 @@ int cluster_read_json(json_t *record, struct cluster_matrix *matrix)
 	if (!matrix->test || !matrix->figure || !read_figure(record, "msg_size", &bytes) ||
 	    !read_figure(record, "typical", &matrix->typical) || !json_array_size(hosts) ||
 	    json_array_size(hosts) > CLUSTER_HOSTS_MAX)
-		return perf_fail(-EINVAL, "lacks its test, its size, its figure or its hosts");
+		return fail(-EINVAL, "lacks its test, its size, its figure or its hosts");
 	matrix->message_bytes = (uint64_t)bytes;
 	numbers = json_object();
 	error = cluster_make_matrix(matrix, (uint32_t)json_array_size(hosts))

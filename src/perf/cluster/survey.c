@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "perf/error.h"
 #include "perf/output/json.h"
 
 #define MEASUREMENTS_MAX 3
@@ -102,7 +103,7 @@ static int record(struct state *state, struct cluster_link *link, const struct f
 	} else if (!link->failures++ && asprintf(&link->error, "%s (client %s, server %s)",
 						 answer->error, client->name, server->name) < 0) {
 		link->error = NULL;
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	}
 	return 0;
 }
@@ -164,7 +165,7 @@ static int measure_new_links(struct state *state, size_t first, const char *what
 	free(state->queue);
 	state->queue = calloc(matrix->link_count + 1, sizeof(*state->queue));
 	if (!state->queue)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	state->queued = 0;
 	for (size_t i = first; i < matrix->link_count; i++)
 		if (!is_mirror(state, &matrix->links[i]))
@@ -247,9 +248,9 @@ static int seat_host(struct state *state, uint32_t host, uint32_t index)
 	    asprintf(&entry->error, "has no active port like %s; run `adverb doctor` there",
 		     rail->name) < 0) {
 		entry->error = NULL;
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	}
-	return entry->name ? 0 : perf_fail_no_memory();
+	return entry->name ? 0 : fail_no_memory();
 }
 
 static int plan(struct state *state)
@@ -311,7 +312,7 @@ int cluster_run_survey(const struct cluster_survey *survey, struct cluster_matri
 			     : test->figure == PERF_LATENCY ? LATENCY_TOLERANCE
 							    : TOLERANCE,
 	};
-	error = !state.seats || !matrix->test || !matrix->parameters ? perf_fail_no_memory()
+	error = !state.seats || !matrix->test || !matrix->parameters ? fail_no_memory()
 								     : plan(&state) ?: measure(&state);
 	free(state.queue);
 	free(state.seats);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "perf/cluster/matrix.h"
+#include "perf/error.h"
 #include "perf/report/markup.h"
 
 enum { SENDING, RECEIVING, ROLES };
@@ -38,7 +39,7 @@ static int find_typical(struct cluster_matrix *matrix)
 	size_t count = 0;
 
 	if (!values)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	for (size_t i = 0; i < matrix->link_count; i++)
 		if (cluster_link_counts(matrix, &matrix->links[i]) && matrix->links[i].value > 0)
 			values[count++] = matrix->links[i].value;
@@ -97,7 +98,7 @@ static int name(struct cluster_matrix *matrix, enum cluster_blame blame, uint32_
 	FILE *text = open_memstream(&words, &length);
 
 	if (!text)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	if (blame == BLAME_ALL)
 		fprintf(text, "every link %s: ", fault);
 	else if (blame == BLAME_LINK)
@@ -253,7 +254,7 @@ int cluster_judge(struct cluster_matrix *matrix)
 	int error;
 
 	if (!suspects)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	cluster_clear_findings(matrix);
 	error = find_typical(matrix) ?: name_the_dead(matrix) ?: name_causes(matrix, suspects);
 	free(suspects);

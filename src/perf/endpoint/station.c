@@ -23,7 +23,7 @@ static int make_memory(struct perf_flow *flow, struct station *station)
 	char *memory = error ? NULL : aligned_alloc(PAGE_BYTES, 2 * room);
 
 	if (!memory)
-		return error ?: perf_fail_no_memory();
+		return error ?: fail_no_memory();
 	station->source = (struct iovec){ memory, bytes };
 	station->sink = (struct iovec){ memory + room, bytes };
 	perf_pattern_fill(memory, bytes, PATTERN);
@@ -85,8 +85,7 @@ static int greet(struct perf_control *control, struct station *station)
 	count = adv_endpoint_receive(station->endpoint, &greeting)
 			?: adv_queue_read(station->queue, &result, 1, control->patience_ns / 2);
 	if (count == -ETIMEDOUT)
-		return perf_fail(count,
-				 "nothing comes from the endpoint that the client has named");
+		return fail(count, "nothing comes from the endpoint that the client has named");
 	return count < 0 ? perf_check(count) : 0;
 }
 
@@ -116,12 +115,12 @@ int station_open(struct perf_flow *flow)
 	int error;
 
 	if (flow->parameters.depth > DEPTH_MAX)
-		return perf_fail(-EINVAL, "this test allows a --depth of at most %u", DEPTH_MAX);
+		return fail(-EINVAL, "this test allows a --depth of at most %u", DEPTH_MAX);
 	if (flow->test->operation == ADD)
 		flow->message_bytes = sizeof(uint64_t);
 	flow->state = station = calloc(1, sizeof(*station));
 	if (!station)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	station->depth =
 		flow->parameters.depth
 			?: max_u32(2, min_u32(DEFAULT_DEPTH,

@@ -174,7 +174,7 @@ int station_open_verified(struct perf_flow *flow, struct station *station)
 	int error = 0;
 
 	if (!ledger)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	station->ledger = ledger;
 	list_init(&ledger->idle);
 	list_init(&ledger->written);

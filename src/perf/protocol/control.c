@@ -155,7 +155,7 @@ int perf_control_send_json(struct perf_control *control, json_t *json, const cha
 	trace(control, "sends", what);
 	error = text ? perf_write_frame(control, FRAME_JSON, text, strlen(text),
 					next_deadline_ns(control))
-		     : perf_fail_no_memory();
+		     : fail_no_memory();
 	json_decref(json);
 	free(text);
 	return error;
@@ -177,9 +177,8 @@ int perf_control_await_fd(struct perf_control *control, int fd, short events, co
 
 	trace(control, "awaits", what);
 	if (!perf_await(watches, ARRAY_SIZE(watches), next_deadline_ns(control)))
-		return perf_fail(-ETIMEDOUT,
-				 "waited %.3g s in vain for %s; is a firewall in the way?",
-				 (double)control->patience_ns / 1e9, what);
+		return fail(-ETIMEDOUT, "waited %.3g s in vain for %s; is a firewall in the way?",
+			    (double)control->patience_ns / 1e9, what);
 	if (watches[0].revents)
 		return 0;
 	return watches[1].revents & POLLPRI ? perf_take_urgent_error(control)
@@ -270,5 +269,5 @@ void perf_control_report_failure(struct perf_control *control, uint64_t linger_n
 		perf_write_bytes(control, cause, strlen(cause), 0, deadline_ns);
 	shutdown(control->fd, SHUT_WR);
 	hear_out(control, deadline_ns);
-	perf_set_error("%s", cause);
+	error_set("%s", cause);
 }

@@ -10,6 +10,7 @@
 
 #include "base/ip.h"
 #include "perf/error.h"
+#include "perf/parameters.h"
 
 struct perf_control {
 	int fd;

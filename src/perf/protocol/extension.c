@@ -8,7 +8,7 @@
 
 static int malformed(const char *what)
 {
-	return perf_fail(-EPROTO, "the peer sent a malformed %s", what);
+	return fail(-EPROTO, "the peer sent a malformed %s", what);
 }
 
 static bool get_number(json_t *json, uint64_t maximum, uint64_t *number)
@@ -93,11 +93,10 @@ static int get_parameter(const char *key, json_t *value, struct perf_parameters 
 			    : get_number(value, INT64_MAX, &number) &&
 				      perf_parameter_set_number(parameters, id, number))
 			return 0;
-		return perf_fail(-EINVAL, "--%s must be %s", row->option, row->expected);
+		return fail(-EINVAL, "--%s must be %s", row->option, row->expected);
 	}
 	perf_copy_as_text(name, sizeof(name), key, SIZE_MAX);
-	return perf_fail(-EOPNOTSUPP, "adverb " ADVERB_VERSION " has no parameter %s; update it",
-			 name);
+	return fail(-EOPNOTSUPP, "adverb " ADVERB_VERSION " has no parameter %s; update it", name);
 }
 
 int perf_decode_order(json_t *json, const struct perf_test **test,
@@ -112,8 +111,7 @@ int perf_decode_order(json_t *json, const struct perf_test **test,
 		return malformed("request");
 	*test = perf_find_test(name);
 	if (!*test)
-		return perf_fail(-ENOENT, "adverb " ADVERB_VERSION " has no test %s; update it",
-				 name);
+		return fail(-ENOENT, "adverb " ADVERB_VERSION " has no test %s; update it", name);
 	json_object_foreach(given, key, value) {
 		int error = get_parameter(key, value, parameters);
 
@@ -133,7 +131,7 @@ json_t *perf_encode_port(const struct perf_port *port)
 {
 	char gid[INET6_ADDRSTRLEN];
 
-	return json_pack("{ss sb sb si si}", "gid",
+	return json_pack("{sb ss sb sb si si}", "iwarp", port->iwarp, "gid",
 			 inet_ntop(AF_INET6, port->gid, gid, sizeof(gid)), "ethernet",
 			 port->ethernet, "global", port->global, "lid", (int)port->lid, "mtu",
 			 (int)port->mtu_bytes);
@@ -144,6 +142,7 @@ int perf_decode_port(json_t *json, struct perf_port *port)
 	char gid[PERF_NAME_BYTES];
 
 	port->ethernet = json_is_true(json_object_get(json, "ethernet"));
+	port->iwarp = json_is_true(json_object_get(json, "iwarp"));
 	port->global = port->ethernet || json_is_true(json_object_get(json, "global"));
 	if (get_text(json, "gid", gid) && inet_pton(AF_INET6, gid, port->gid) == 1 &&
 	    get_u32(json, "lid", UINT16_MAX, &port->lid) &&
@@ -155,13 +154,16 @@ int perf_decode_port(json_t *json, struct perf_port *port)
 
 json_t *perf_encode_lane(const struct perf_lane *lane)
 {
-	return json_pack("{si si}", "target_qp", (int)lane->target_qp_number, "slots",
-			 (int)lane->slots);
+	return json_pack("{sI sI si si}", "credit_address", (json_int_t)lane->credit_address,
+			 "credit_rkey", (json_int_t)lane->credit_rkey, "target_qp",
+			 (int)lane->target_qp_number, "slots", (int)lane->slots);
 }
 
 int perf_decode_lane(json_t *json, struct perf_lane *lane)
 {
-	if (get_u32(json, "target_qp", 0xffffff, &lane->target_qp_number) &&
+	if (get_u64(json, "credit_address", &lane->credit_address) &&
+	    get_u32(json, "credit_rkey", UINT32_MAX, &lane->credit_rkey) &&
+	    get_u32(json, "target_qp", 0xffffff, &lane->target_qp_number) &&
 	    get_u32(json, "slots", 1 << 20, &lane->slots) && lane->slots)
 		return 0;
 	return malformed("lane");

@@ -12,14 +12,16 @@
 /* Where a flow's QPs are. */
 struct perf_port {
 	uint8_t gid[16];
-	bool ethernet, global;
+	bool ethernet, iwarp, global;
 	uint32_t lid, mtu_bytes;
 };
 
-/* What qperf's node lacks for XRC and --verify. */
+/* What qperf's node lacks for XRC, --verify and iWARP. */
 struct perf_lane {
 	uint32_t target_qp_number; /* XRC's receiving half */
 	uint32_t slots; /* messages that the memory of one QP holds */
+	uint64_t credit_address; /* of the count of receives that were posted; may be 0 */
+	uint32_t credit_rkey;
 };
 
 /* The server's first words, when the client's turn has come. */

@@ -29,17 +29,17 @@ bool perf_await(struct pollfd *watches, nfds_t count, uint64_t deadline_ns)
 
 int perf_fail_silent(const struct perf_control *control, const char *what)
 {
-	return perf_fail(-ETIMEDOUT, "the %s was silent for %.3g s, with %s due%s",
-			 perf_control_peer_name(control), (double)control->patience_ns / 1e9, what,
-			 control->is_client && !control->extended
-				 ? "; a stock qperf is so while it serves another client"
-				 : "");
+	return fail(-ETIMEDOUT, "the %s was silent for %.3g s, with %s due%s",
+		    perf_control_peer_name(control), (double)control->patience_ns / 1e9, what,
+		    control->is_client && !control->extended
+			    ? "; a stock qperf is so while it serves another client"
+			    : "");
 }
 
 int perf_fail_gone(const struct perf_control *control)
 {
-	return perf_fail(-ECONNRESET, "the %s has closed the connection",
-			 perf_control_peer_name(control));
+	return fail(-ECONNRESET, "the %s has closed the connection",
+		    perf_control_peer_name(control));
 }
 
 static int fail_with_peer(struct perf_control *control, const char *text, size_t length)
@@ -47,7 +47,7 @@ static int fail_with_peer(struct perf_control *control, const char *text, size_t
 	perf_copy_as_text(control->peer_error, sizeof(control->peer_error), text, length);
 	if (!*control->peer_error)
 		strcpy(control->peer_error, "it gave no reason");
-	return perf_fail(-EREMOTEIO, "%s", control->peer_error);
+	return fail(-EREMOTEIO, "%s", control->peer_error);
 }
 
 /* The text runs from the urgent byte to the end of the stream. */
@@ -108,8 +108,8 @@ int perf_write_bytes(struct perf_control *control, const void *data, size_t byte
 		else if (errno != EAGAIN && errno != EINTR)
 			return perf_fail_gone(control);
 		else if (!perf_await(&watch, 1, deadline_ns))
-			return perf_fail(-ETIMEDOUT, "the %s has stopped reading",
-					 perf_control_peer_name(control));
+			return fail(-ETIMEDOUT, "the %s has stopped reading",
+				    perf_control_peer_name(control));
 	}
 	return 0;
 }
@@ -125,8 +125,8 @@ int perf_write_frame(struct perf_control *control, enum frame_kind kind, const v
 
 int perf_fail_unexpected(const struct perf_control *control, const char *what)
 {
-	return perf_fail(-EPROTO, "the %s sent something else where %s was due",
-			 perf_control_peer_name(control), what);
+	return fail(-EPROTO, "the %s sent something else where %s was due",
+		    perf_control_peer_name(control), what);
 }
 
 int perf_read_frame(struct perf_control *control, struct frame *frame, uint64_t deadline_ns,
@@ -143,7 +143,7 @@ int perf_read_frame(struct perf_control *control, struct frame *frame, uint64_t 
 		return perf_fail_unexpected(control, what);
 	frame->payload = calloc(1, frame->length + 1);
 	if (!frame->payload)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	error = perf_read_bytes(control, frame->payload, frame->length, 0, deadline_ns, what);
 	if (!error && frame->kind == FRAME_ERROR)
 		error = fail_with_peer(control, frame->payload, frame->length);

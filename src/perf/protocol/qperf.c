@@ -150,10 +150,10 @@ int perf_check_request_version(const uint8_t *bytes, size_t length)
 	minor = get(&bytes, 2);
 	if (major == VERSION_MAJOR && minor == VERSION_MINOR)
 		return 0;
-	return perf_fail(-EPROTO,
-			 "this server speaks the protocol of qperf 0.4, and the request "
-			 "claims %" PRIu64 ".%" PRIu64,
-			 major, minor);
+	return fail(-EPROTO,
+		    "this server speaks the protocol of qperf 0.4, and the request "
+		    "claims %" PRIu64 ".%" PRIu64,
+		    major, minor);
 }
 
 bool perf_request_offers_extension(const uint8_t bytes[PERF_REQUEST_BYTES])
@@ -163,8 +163,8 @@ bool perf_request_offers_extension(const uint8_t bytes[PERF_REQUEST_BYTES])
 
 static int refuse_parameter(enum perf_parameter id)
 {
-	return perf_fail(-EINVAL, "--%s must be %s", perf_parameter_rows[id].option,
-			 perf_parameter_rows[id].expected);
+	return fail(-EINVAL, "--%s must be %s", perf_parameter_rows[id].option,
+		    perf_parameter_rows[id].expected);
 }
 
 /* A stock client sends whatever was last set, so only what the test uses can be at fault. */
@@ -202,8 +202,8 @@ int perf_decode_request(const uint8_t bytes[PERF_REQUEST_BYTES], const struct pe
 	if (error)
 		return error;
 	if (index >= ARRAY_SIZE(stock_tests))
-		return perf_fail(-ENOENT, "there is no test number %" PRIu64 " for a stock qperf",
-				 index);
+		return fail(-ENOENT, "there is no test number %" PRIu64 " for a stock qperf",
+			    index);
 	*test = perf_find_test(stock_tests[index]);
 	*parameters = (struct perf_parameters){ 0 };
 	uses = perf_test_uses(*test, parameters) & ~PERF_BIT(PERF_FLIP);
@@ -213,8 +213,8 @@ int perf_decode_request(const uint8_t bytes[PERF_REQUEST_BYTES], const struct pe
 	if (error)
 		return error;
 	if ((*test)->driver && !parameters->time_ns && !parameters->no_msgs)
-		return perf_fail(-EINVAL, "this test would never end; a stock qperf needs a --time "
-					  "of 1 second or more");
+		return fail(-EINVAL, "this test would never end; a stock qperf needs a --time "
+				     "of 1 second or more");
 	perf_settle_parameters(*test, parameters);
 	perf_restrict_to_stock(*test, parameters);
 	return 0;
@@ -241,7 +241,7 @@ int perf_decode_node(const uint8_t bytes[PERF_NODE_BYTES], struct perf_node *nod
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		*numbers[i] = (uint32_t)get(&bytes, 4);
 	if ((node->lid | node->alt_lid) >> 16 || (node->qp_number | node->psn) >> 24)
-		return perf_fail(-EPROTO, "the peer named a LID, QP or PSN that cannot be");
+		return fail(-EPROTO, "the peer named a LID, QP or PSN that cannot be");
 	return 0;
 }
 
@@ -290,8 +290,7 @@ int perf_decode_tally(const uint8_t bytes[PERF_TALLY_BYTES], struct perf_tally *
 		count->errors = get(&at, 8);
 		sound &= (count->bytes | count->messages | count->errors) < COUNT_MAX;
 	}
-	return sound && ticks_per_second ? 0
-					 : perf_fail(-EPROTO, "the peer's results make no sense");
+	return sound && ticks_per_second ? 0 : fail(-EPROTO, "the peer's results make no sense");
 }
 
 void perf_encode_host(uint8_t bytes[PERF_HOST_BYTES], const struct perf_host *host)

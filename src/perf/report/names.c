@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "perf/error.h"
 #include "perf/report/run.h"
 
 /* These do not bear on speed, or the device and GID that came of them say it better. */
@@ -100,7 +101,7 @@ static int find_splits(const struct report_run *run, const struct trait *trait, 
 			first = entry;
 		if (!are_equal(value_of(first, trait), value_of(entry, trait)) &&
 		    json_object_set_new(tests, test_of(entry), json_true()))
-			return perf_fail_no_memory();
+			return fail_no_memory();
 	}
 	return 0;
 }
@@ -116,7 +117,7 @@ static int extend_names(struct report_run *run, const struct trait *trait, json_
 			continue;
 		if (asprintf(&longer, "%s %s%s=%s", entry->name, trait->prefix, trait->label,
 			     text_of(value, text)) < 0)
-			return perf_fail_no_memory();
+			return fail_no_memory();
 		free(entry->name);
 		entry->name = longer;
 	}

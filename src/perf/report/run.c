@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "perf/error.h"
 #include "perf/output/json.h"
 
 #define FILE_BYTES_MAX (1024 * MIB)
@@ -37,19 +38,18 @@ static int load(const char *path, json_t **json)
 	int error = 0;
 
 	if (!source.file)
-		return perf_fail_errno("cannot read %s", path);
+		return fail_errno("cannot read %s", path);
 	*json = json_load_callback(read_more, &source, 0, &fault);
 	if (ferror(source.file))
-		error = perf_fail_errno("cannot read %s", path);
+		error = fail_errno("cannot read %s", path);
 	else if (source.length > FILE_BYTES_MAX)
-		error = perf_fail(-EFBIG, "%s is larger than 1 GiB; split it", path);
+		error = fail(-EFBIG, "%s is larger than 1 GiB; split it", path);
 	else if (source.is_binary)
-		error = perf_fail(-EINVAL, "%s is not UTF-8 text; save it so, and not as UTF-16",
-				  path);
+		error = fail(-EINVAL, "%s is not UTF-8 text; save it so, and not as UTF-16", path);
 	else if (!*json)
-		error = perf_fail(-EINVAL,
-				  "%s, line %d: %s; it must be the output of `adverb perf --json`",
-				  path, fault.line, fault.text);
+		error = fail(-EINVAL,
+			     "%s, line %d: %s; it must be the output of `adverb perf --json`", path,
+			     fault.line, fault.text);
 	fclose(source.file);
 	return error;
 }
@@ -100,17 +100,17 @@ static int read_result(json_t *object, struct report_run *run)
 	if (json_number_value(json_object_get(object, "version")) == CLUSTER_JSON_VERSION) {
 		matrices = reallocarray(run->matrices, run->matrix_count + 1, sizeof(*matrices));
 		if (!matrices)
-			return perf_fail_no_memory();
+			return fail_no_memory();
 		run->matrices = matrices;
 		return cluster_read_json(object, &matrices[run->matrix_count++]);
 	}
 	if ((fault = read_entry(object, entry)))
-		return perf_fail(-EINVAL, "%s", fault);
+		return fail(-EINVAL, "%s", fault);
 	if (!entry->figure && !entry->error)
 		return 0;
 	run->count++;
 	entry->name = strdup(test_of(object));
-	return entry->name ? 0 : perf_fail_no_memory();
+	return entry->name ? 0 : fail_no_memory();
 }
 
 int report_read_run(const char *path, struct report_run *run)
@@ -124,19 +124,17 @@ int report_read_run(const char *path, struct report_run *run)
 		return error;
 	run->entries = calloc(json_array_size(run->json) + 1, sizeof(*run->entries));
 	if (!run->entries)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	json_array_foreach(run->json, index, object) {
 		if ((error = read_result(object, run)))
-			return perf_fail(error, "%s: result %zu %s", path, index + 1,
-					 perf_last_error());
+			return fail(error, "%s: result %zu %s", path, index + 1, perf_last_error());
 		/* The matrix has all that is needed of them. */
 		json_object_del(object, "links");
 	}
 	if (run->count || run->matrix_count)
 		return 0;
-	return perf_fail(-EINVAL,
-			 "%s holds no measurement; it must be the output of `adverb perf --json`",
-			 path);
+	return fail(-EINVAL,
+		    "%s holds no measurement; it must be the output of `adverb perf --json`", path);
 }
 
 void report_free_run(struct report_run *run)

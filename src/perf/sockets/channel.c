@@ -32,7 +32,7 @@ static int set_option(int fd, int level, int name, uint64_t value, const char *w
 
 	if (!value || !setsockopt(fd, level, name, &number, sizeof(number)))
 		return 0;
-	return perf_fail_errno("cannot set the socket's %s", what);
+	return fail_errno("cannot set the socket's %s", what);
 }
 
 static int make_socket(const struct perf_flow *flow, const struct kind *kind, int *fd)
@@ -43,9 +43,9 @@ static int make_socket(const struct perf_flow *flow, const struct kind *kind, in
 	*fd = socket(family, kind->type | SOCK_CLOEXEC, kind->protocol);
 	if (*fd < 0 &&
 	    (errno == EAFNOSUPPORT || errno == EPROTONOSUPPORT || errno == ESOCKTNOSUPPORT))
-		return perf_fail(-EOPNOTSUPP, "the kernel has no %s%s", kind->name, kind->cure);
+		return fail(-EOPNOTSUPP, "the kernel has no %s%s", kind->name, kind->cure);
 	if (*fd < 0)
-		return perf_fail_errno("cannot make a %s socket", kind->name);
+		return fail_errno("cannot make a %s socket", kind->name);
 	return set_option(*fd, SOL_SOCKET, SO_REUSEADDR, kind->type == SOCK_STREAM, "reuse") ?:
 	       set_option(*fd, SOL_SOCKET, SO_SNDBUF, parameters->sock_buf_size, "buffer") ?:
 	       set_option(*fd, SOL_SOCKET, SO_RCVBUF, parameters->sock_buf_size, "buffer") ?:
@@ -63,8 +63,8 @@ static int bind_and_tell(struct perf_flow *flow, const struct kind *kind, int fd
 
 	if (bind(fd, &address.any, length) || getsockname(fd, &address.any, &length) ||
 	    (kind->type == SOCK_STREAM && listen(fd, 1)))
-		return perf_fail_errno("cannot take %s port %u of %s", kind->name, (uint16_t)port,
-				       ip_text(&flow->control->local, text));
+		return fail_errno("cannot take %s port %u of %s", kind->name, (uint16_t)port,
+				  ip_text(&flow->control->local, text));
 	return perf_control_send_port(flow->control, ip_port(&address));
 }
 
@@ -95,8 +95,8 @@ static int connect_to_server(struct perf_flow *flow, const struct kind *kind, in
 	fcntl(fd, F_SETFL, 0);
 	if (error || !outcome)
 		return error;
-	return perf_fail(-outcome, "cannot connect to the server's %s port %u: %s", kind->name,
-			 ip_port(&server), strerror(outcome));
+	return fail(-outcome, "cannot connect to the server's %s port %u: %s", kind->name,
+		    ip_port(&server), strerror(outcome));
 }
 
 /* Replaces the listener in `*fd` by the connection. */
@@ -112,12 +112,11 @@ static int accept_client(struct perf_flow *flow, const struct kind *kind, int *f
 		return error;
 	*fd = accept4(listener, &client.any, &length, SOCK_CLOEXEC);
 	if (*fd < 0)
-		error = perf_fail_errno("cannot accept the data connection");
+		error = fail_errno("cannot accept the data connection");
 	close(listener);
 	ip_unmap(&client);
 	if (!error && !ip_same_host(&client, &flow->control->peer))
-		return perf_fail(-EACCES,
-				 "the data connection came from another host than the client");
+		return fail(-EACCES, "the data connection came from another host than the client");
 	return error;
 }
 
@@ -177,7 +176,7 @@ int socket_channel_open(struct perf_flow *flow)
 	int error;
 
 	if (!channel)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	flow->state = channel;
 	channel->fd = -1;
 	channel->is_stream = kinds[kind].type == SOCK_STREAM;
@@ -186,7 +185,7 @@ int socket_channel_open(struct perf_flow *flow)
 		return error;
 	channel->buffer = malloc(flow->message_bytes);
 	if (!channel->buffer)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	memset(channel->buffer, 0xa5, flow->message_bytes);
 	if (channel->is_stream) {
 		flow->stall_causes = "its port is open, so the path's MTU may be too small";

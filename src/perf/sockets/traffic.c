@@ -17,9 +17,9 @@ static bool is_mishap(const struct socket_channel *channel)
 static int fail_to_move(const struct perf_flow *flow, const char *verb)
 {
 	if (errno == EMSGSIZE)
-		return perf_fail(-EMSGSIZE, "a datagram of this kind cannot hold %u bytes",
-				 flow->message_bytes);
-	return perf_fail_errno("cannot %s", verb);
+		return fail(-EMSGSIZE, "a datagram of this kind cannot hold %u bytes",
+			    flow->message_bytes);
+	return fail_errno("cannot %s", verb);
 }
 
 static void fill(struct perf_flow *flow, struct socket_channel *channel)
@@ -105,7 +105,7 @@ static int receive_message(struct perf_flow *flow)
 		if (got > 0)
 			done += (size_t)got;
 		else if (!got && channel->is_stream)
-			return perf_fail(-ECONNRESET, "the peer has closed the data connection");
+			return fail(-ECONNRESET, "the peer has closed the data connection");
 		else if (got && is_mishap(channel))
 			flow->errors[PERF_RECEIVED]++;
 		else if (got && errno != EINTR)

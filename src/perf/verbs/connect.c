@@ -31,15 +31,20 @@ static int describe(const struct verbs_link *link, const struct verbs_lane *lane
 			  .rd_atomic = (uint32_t)parameters->rd_atomic
 					       ?: min_u32((uint32_t)info->limits->max_qp_rd_atom,
 							  UINT8_MAX) },
-		.lane = { (lane->target ?: lane->qp)->qp_num, link->slots },
+		.lane = { .target_qp_number = (lane->target ?: lane->qp)->qp_num,
+			  .slots = link->slots },
 	};
+	if (link->credits) {
+		end->lane.credit_address = (uintptr_t)&link->credits[lane->index].granted;
+		end->lane.credit_rkey = link->credit_mr->rkey;
+	}
 	if (lane->srq && ibv_get_srq_num(lane->srq, &end->node.srq_number))
-		return verbs_fail(0, "get the number of an XRC SRQ");
+		return fail_errno("cannot get the number of an XRC SRQ");
 	if (!parameters->alt_port)
 		return 0;
 	if (flow->on_ethernet)
-		return perf_fail(-EOPNOTSUPP, "--alt_port needs InfiniBand, and %s is RoCE",
-				 info->name);
+		return fail(-EOPNOTSUPP, "--alt_port needs InfiniBand, and %s is on Ethernet",
+			    info->name);
 	return verbs_query_lid(flow, info, parameters->alt_port, &end->node.alt_lid);
 }
 
@@ -62,8 +67,8 @@ static int swap_ends(struct perf_control *control, const struct end *ours, struc
 		perf_decode_lane(json, &theirs->lane);
 	json_decref(json);
 	if (!error && theirs->lane.slots != ours->lane.slots)
-		return perf_fail(-EPROTO, "the peer lays its memory out differently; use one "
-					  "release of adverb on both sides");
+		return fail(-EPROTO, "the peer lays its memory out differently; use one "
+				     "release of adverb on both sides");
 	return error;
 }
 
@@ -74,15 +79,15 @@ static int fit_to_path(struct verbs_link *link)
 	uint32_t most = link->path.mtu_bytes;
 
 	if (parameters->mtu_size > most)
-		return perf_fail(-EINVAL, "the ports allow an --mtu_size of at most %u", most);
+		return fail(-EINVAL, "the ports allow an --mtu_size of at most %u", most);
 	parameters->mtu_size = parameters->mtu_size ?: most;
 	if (link->transport != ADV_UD || flow->message_bytes <= most)
 		return 0;
 	if (perf_is_given(parameters, PERF_MSG_SIZE))
-		return perf_fail(-EMSGSIZE,
-				 "a datagram holds at most the ports' MTU, %u bytes; "
-				 "give a smaller --msg_size",
-				 most);
+		return fail(-EMSGSIZE,
+			    "a datagram holds at most the ports' MTU, %u bytes; "
+			    "give a smaller --msg_size",
+			    most);
 	parameters->msg_size = flow->message_bytes = most;
 	return 0;
 }
@@ -110,7 +115,7 @@ int verbs_move_to_rts(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
 		attributes->qp_state = IBV_QPS_INIT + step;
 		result = ibv_modify_qp(qp, attributes, IBV_QP_STATE | masks[step]);
 		if (result)
-			return verbs_fail(result, steps[step]);
+			return fail_verbs(result, "cannot %s", steps[step]);
 	}
 	return 0;
 }
@@ -157,7 +162,7 @@ static int join(struct verbs_link *link, struct verbs_lane *lane, const struct e
 	if (error || link->transport != ADV_UD)
 		return error ?: lane->target ? verbs_move_to_rts(lane->target, &attributes) : 0;
 	lane->ah = ibv_create_ah(link->info->pd, &attributes.ah_attr);
-	return lane->ah ? 0 : verbs_fail(0, "create an address handle");
+	return lane->ah ? 0 : fail_errno("cannot create an address handle");
 }
 
 static void prepare_request(const struct verbs_link *link, struct verbs_lane *lane,
@@ -192,22 +197,24 @@ int verbs_connect_lane(struct verbs_link *link, struct verbs_lane *lane)
 {
 	struct perf_flow *flow = link->flow;
 	bool by_cm = flow->parameters.use_cm;
-	struct end ours, theirs;
+	struct end ours, theirs = { 0 };
 	int error;
 
 	if (!by_cm && !flow->control->extended && !perf_flow_lids_reach_peer(flow))
-		return perf_fail(-ENETUNREACH,
-				 "a stock qperf knows only LIDs, which do not lead from "
-				 "%s to it; use an RC test with -cm1, or adverb on both sides",
-				 link->info->name);
+		return fail(-ENETUNREACH,
+			    "a stock qperf knows only LIDs, which do not lead from "
+			    "%s to it; use an RC test with -cm1, or adverb on both sides",
+			    link->info->name);
 	if ((by_cm && (error = verbs_connect_by_cm(link, lane))) ||
 	    (error = describe(link, lane, &ours)) ||
 	    (error = swap_ends(flow->control, &ours, &theirs)))
 		return error;
 	if (!by_cm && !flow->control->extended && !theirs.node.lid)
-		return perf_fail(-ENETUNREACH, "the peer has no LID; use an RC test with -cm1");
+		return fail(-ENETUNREACH, "the peer has no LID; use an RC test with -cm1");
 	if (!by_cm && (error = fit_to_path(link) ?: join(link, lane, &ours, &theirs)))
 		return error;
+	lane->credit_address = theirs.lane.credit_address;
+	lane->credit_rkey = theirs.lane.credit_rkey;
 	prepare_request(link, lane, &theirs.node);
 	return 0;
 }
@@ -227,14 +234,14 @@ int verbs_migrate_if_due(struct verbs_link *link)
 					  &creation);
 
 		if (!result && attributes.path_mig_state != IBV_MIG_ARMED)
-			return perf_fail(-EINVAL, "no alternate path is armed; --migrate needs "
-						  "--alt_port on both sides, and a warm-up");
+			return fail(-EINVAL, "no alternate path is armed; --migrate needs "
+					     "--alt_port on both sides, and a warm-up");
 		attributes.path_mig_state = IBV_MIG_MIGRATED;
 		result = result
 				 ?: ibv_modify_qp(link->lanes[i].qp, &attributes,
 						  IBV_QP_PATH_MIG_STATE);
 		if (result)
-			return verbs_fail(result, "move a QP to its alternate path");
+			return fail_verbs(result, "cannot move a QP to its alternate path");
 	}
 	return 0;
 }

@@ -79,10 +79,10 @@ int verbs_examine_message(struct verbs_link *link, struct verbs_lane *lane,
 	uint32_t bytes = completion->byte_len - (link->transport == ADV_UD ? GRH_BYTES : 0);
 
 	if (link->checks && bytes != link->flow->message_bytes)
-		return perf_fail(-EBADMSG,
-				 "verification failed: message %" PRIu64 " has %u bytes, "
-				 "and should have %u",
-				 number, bytes, link->flow->message_bytes);
+		return fail(-EBADMSG,
+			    "verification failed: message %" PRIu64 " has %u bytes, "
+			    "and should have %u",
+			    number, bytes, link->flow->message_bytes);
 	return examine(
 		link, lane,
 		slot_in(link, &link->sink, lane, link->operation == VERBS_SEND ? slot : number),

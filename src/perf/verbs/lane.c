@@ -1,12 +1,5 @@
 /* Creates and destroys the queues of one lane. */
-#include <string.h>
-
 #include "perf/verbs/link.h"
-
-int verbs_fail(int result, const char *what)
-{
-	return perf_fail(-EIO, "cannot %s: %s", what, strerror(result > 0 ? result : errno));
-}
 
 static struct ibv_qp *try_create(const struct verbs_link *link)
 {
@@ -18,7 +11,7 @@ static struct ibv_qp *try_create(const struct verbs_link *link)
 	};
 	struct ibv_qp_init_attr_ex attributes = {
 		.send_cq = link->cq,
-		.cap = { .max_send_wr = link->depth,
+		.cap = { .max_send_wr = link->depth + !!link->credits,
 			 .max_send_sge = 1,
 			 .max_inline_data = link->inline_bytes },
 		.qp_type = types[link->transport],
@@ -53,9 +46,9 @@ static int create_receiving_half(const struct verbs_link *link, struct verbs_lan
 
 	lane->srq = ibv_create_srq_ex(link->info->context, &queue);
 	if (!lane->srq)
-		return verbs_fail(0, "create an XRC SRQ");
+		return fail_errno("cannot create an XRC SRQ");
 	lane->target = ibv_create_qp_ex(link->info->context, &target);
-	return lane->target ? 0 : verbs_fail(0, "create the receiving half of an XRC QP");
+	return lane->target ? 0 : fail_errno("cannot create the receiving half of an XRC QP");
 }
 
 /* Verbs has no query for the inline limit, but to try. */
@@ -66,8 +59,9 @@ int verbs_create_lane(struct verbs_link *link, struct verbs_lane *lane)
 	while (!(lane->qp = try_create(link)) && link->inline_bytes && !demanded)
 		link->inline_bytes /= 2;
 	if (!lane->qp)
-		return verbs_fail(0, link->inline_bytes ? "create a QP with that --inline size"
-							: "create a QP of this type");
+		return fail_errno("cannot %s", link->inline_bytes
+						       ? "create a QP with that --inline size"
+						       : "create a QP of this type");
 	return link->transport == ADV_XRC ? create_receiving_half(link, lane) : 0;
 }
 

@@ -74,16 +74,15 @@ static int choose_depths(struct verbs_link *link)
 	uint64_t fitting = (link->checks ? CHECKED_BYTES : FLIGHT_BYTES) / all_bytes;
 	uint64_t depth =
 		parameters->depth ?: max_u64(min_u64(DEPTH, fitting), link->checks ? 1 : 2);
-	uint32_t most = (uint32_t)link->info->limits->max_qp_wr;
+	uint32_t most = (uint32_t)link->info->limits->max_qp_wr - !!link->credits;
 
 	if (link->flow->test->flags & PERF_ALWAYS_VERIFIES) {
 		if (parameters->msg_size < ATOMIC_BYTES)
-			return perf_fail(-EINVAL, "this test needs a --msg_size of 8 or more");
+			return fail(-EINVAL, "this test needs a --msg_size of 8 or more");
 		depth = min_u64(depth, parameters->msg_size / ATOMIC_BYTES);
 	}
 	if (parameters->depth > most)
-		return perf_fail(-EINVAL, "%s allows a --depth of at most %u", link->info->name,
-				 most);
+		return fail(-EINVAL, "%s allows a --depth of at most %u", link->info->name, most);
 	link->slots =
 		link->checks && link->operation != VERBS_WRITE_POLLED ? (uint32_t)depth + 1 : 1;
 	link->receive_depth = (uint32_t)min_u64(
@@ -101,13 +100,13 @@ static int check_device(const struct verbs_link *link)
 	const struct perf_flow *flow = link->flow;
 
 	if (verbs_is_atomic(link) && info->limits->atomic_cap == IBV_ATOMIC_NONE)
-		return perf_fail(-EOPNOTSUPP, "%s has no atomics", info->name);
+		return fail(-EOPNOTSUPP, "%s has no atomics", info->name);
 	if (flow->message_bytes > info->port_attributes->max_msg_sz)
-		return perf_fail(-EMSGSIZE, "%s allows a --msg_size of at most %u", info->name,
-				 info->port_attributes->max_msg_sz);
+		return fail(-EMSGSIZE, "%s allows a --msg_size of at most %u", info->name,
+			    info->port_attributes->max_msg_sz);
 	if (flow->parameters.rd_atomic > (uint64_t)info->limits->max_qp_rd_atom)
-		return perf_fail(-EINVAL, "%s allows an --rd_atomic of at most %d", info->name,
-				 info->limits->max_qp_rd_atom);
+		return fail(-EINVAL, "%s allows an --rd_atomic of at most %d", info->name,
+			    info->limits->max_qp_rd_atom);
 	return 0;
 }
 
@@ -118,7 +117,7 @@ static int open_cq(struct verbs_link *link, uint32_t entries)
 
 	if (link->spins) {
 		link->cq = ibv_create_cq(link->info->context, (int)entries, NULL, NULL, 0);
-		return link->cq ? 0 : verbs_fail(0, "create a CQ");
+		return link->cq ? 0 : fail_errno("cannot create a CQ");
 	}
 	error = perf_check(adv_cq_create(link->engine,
 					 ADV_OPTIONS(adv_cq_options, .name = link->flow->test->name,
@@ -137,8 +136,9 @@ static int open_engine(struct verbs_link *link)
 		.fd = -1,
 		.oflags = O_CREAT,
 	};
-	uint64_t entries = (uint64_t)link->lane_count *
-			   (link->depth + (link->receives ? link->receive_depth : 1));
+	uint64_t entries =
+		(uint64_t)link->lane_count *
+		(link->depth + !!link->credits + (link->receives ? link->receive_depth : 1));
 	int policy = perf_flow_wait_policy(link->flow);
 	int error = perf_flow_reserve(link->flow,
 				      link->lane_count * LANE_BYTES + entries * ENTRY_BYTES);
@@ -146,10 +146,15 @@ static int open_engine(struct verbs_link *link)
 	if (error)
 		return error;
 	if (entries > (uint64_t)link->info->limits->max_cqe)
-		return perf_fail(-EINVAL,
-				 "a CQ of %s cannot hold %" PRIu64 " entries; use fewer "
-				 "--qps or less --depth",
-				 link->info->name, entries);
+		return fail(-EINVAL,
+			    "a CQ of %s cannot hold %" PRIu64 " entries; use fewer "
+			    "--qps or less --depth",
+			    link->info->name, entries);
+	/* The engine wants room for queues as the device has rounded them, and some CQs cannot
+	 * grow. */
+	if (link->flow->parameters.use_cm)
+		entries = min_u64(2 * entries + link->lane_count,
+				  (uint64_t)link->info->limits->max_cqe);
 	/* No signal ends a spinning wait. */
 	link->wait_ns = policy == ADV_WAIT_SPIN ? ADV_MILLISECOND : ADV_SECOND;
 	/* The engine must see the completions of a QP that it has dialled. */
@@ -161,7 +166,7 @@ static int open_engine(struct verbs_link *link)
 	if (error || link->transport != ADV_XRC)
 		return error;
 	link->xrcd = ibv_open_xrcd(link->info->context, &domain);
-	return link->xrcd ? 0 : verbs_fail(0, "open an XRC domain");
+	return link->xrcd ? 0 : fail_errno("cannot open an XRC domain");
 }
 
 /* Only the receiver of an unreliable stream sends nothing at all. */
@@ -189,7 +194,7 @@ int verbs_open(struct perf_flow *flow)
 	int error;
 
 	if (!link)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	flow->state = link;
 	link->flow = flow;
 	/* It may have been asked for the sake of a load beside this flow. */
@@ -198,13 +203,13 @@ int verbs_open(struct perf_flow *flow)
 	choose_traffic(link);
 	link->lanes = calloc(link->lane_count, sizeof(*link->lanes));
 	if (!link->lanes)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	error = flow->parameters.use_cm ? verbs_open_device_by_cm(link)
 					: perf_flow_open_device(flow, &link->device);
 	if (error)
 		return error;
 	link->info = adv_device_query(link->device);
-	error = check_device(link) ?: choose_depths(link) ?: open_engine(link) ?: verbs_open_memory(link) ?: find_path(link);
+	error = verbs_adapt_to_iwarp(link) ?: check_device(link) ?: verbs_open_credits(link) ?: choose_depths(link) ?: open_engine(link) ?: verbs_open_memory(link) ?: find_path(link);
 	for (uint32_t i = 0; !error && i < link->lane_count; i++) {
 		link->lanes[i].index = i;
 		error = open_lane(link, &link->lanes[i]);
@@ -226,6 +231,7 @@ void verbs_close(struct perf_flow *flow)
 		ibv_destroy_cq(link->cq);
 	adv_engine_destroy(link->engine);
 	verbs_close_memory(link);
+	verbs_close_credits(link);
 	adv_device_close(link->device);
 	free(link->lanes);
 	free(link);

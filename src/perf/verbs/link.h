@@ -15,6 +15,11 @@
 #define GRH_BYTES 40
 #define ATOMIC_BYTES 8
 
+/* A wr_id is one of these bits or none, the lane, and a receive's slot or the count of requests. */
+#define RECEIVE_ID (UINT64_C(1) << 47)
+#define CREDIT_ID (UINT64_C(1) << 46)
+#define LANE_SHIFT 32
+
 /* A test's `operation`. Its `transport` is an enum adv_transport. */
 enum verbs_operation {
 	VERBS_SEND,
@@ -48,6 +53,17 @@ struct verbs_lane {
 	struct ibv_qp *target; /* XRC's receiving half */
 	struct ibv_srq *srq; /* XRC */
 	struct adv_qp *dialled; /* `qp`, as the engine knows it for the connection manager */
+
+	/* With `credits`: how many receives the peer is known to have posted, and where it says so.
+	 */
+	uint64_t credit, credit_address;
+	uint32_t credit_rkey;
+	bool asks_for_credit;
+};
+
+/* Counts of receives, little-endian: this side's, which the peer READs, and the peer's. */
+struct verbs_credit {
+	uint64_t granted, fetched;
 };
 
 struct verbs_link {
@@ -69,6 +85,7 @@ struct verbs_link {
 	size_t stride;
 	uint64_t wait_ns;
 	struct verbs_area source, sink;
+	struct verbs_credit *credits; /* for each lane; only in a stream of SENDs on iWARP */
 	int error; /* the first that a handler met */
 
 	/* Of a ping-pong. */
@@ -80,6 +97,7 @@ struct verbs_link {
 	struct adv_device *device;
 	const struct adv_device_info *info;
 	struct verbs_path path;
+	struct ibv_mr *credit_mr;
 	struct ibv_xrcd *xrcd;
 	uint32_t inline_bytes;
 	bool migrated;
@@ -107,8 +125,6 @@ void verbs_close_memory(struct verbs_link *link);
 /* lane.c */
 int verbs_create_lane(struct verbs_link *link, struct verbs_lane *lane);
 void verbs_destroy_lane(struct verbs_lane *lane);
-/* `result` is a positive errno, or else errno holds the cause. */
-int verbs_fail(int result, const char *what);
 
 /* connect.c */
 int verbs_move_to_rts(struct ibv_qp *qp, struct ibv_qp_attr *attributes);
@@ -119,6 +135,15 @@ int verbs_migrate_if_due(struct verbs_link *link);
 /* cm.c: the same through the connection manager. */
 int verbs_open_device_by_cm(struct verbs_link *link);
 int verbs_connect_by_cm(struct verbs_link *link, struct verbs_lane *lane);
+
+/* iwarp.c. On another kind of device the first three do nothing. */
+int verbs_adapt_to_iwarp(struct verbs_link *link);
+int verbs_open_credits(struct verbs_link *link);
+void verbs_close_credits(struct verbs_link *link);
+void verbs_grant_credit(struct verbs_link *link, const struct verbs_lane *lane);
+/* Starts a READ of the peer's count, if little credit is left and none is under way. */
+int verbs_ask_for_credit(struct verbs_link *link, struct verbs_lane *lane);
+void verbs_take_credit(struct verbs_link *link, struct verbs_lane *lane);
 
 /* traffic.c: the completion handler, and drivers' `run`. */
 void verbs_complete(void *link, const struct ibv_wc *completion);

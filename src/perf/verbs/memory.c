@@ -13,10 +13,10 @@ static int take_from_heap(const struct verbs_link *link, struct verbs_area *area
 {
 	area->heap = aligned_alloc(PAGE_BYTES, align_up(bytes, PAGE_BYTES));
 	if (!area->heap)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	area->mr = ibv_reg_mr(link->info->pd, area->heap, bytes, IBV_ACCESS_LOCAL_WRITE | access);
 	if (!area->mr)
-		return perf_fail_errno("cannot register %zu bytes (see `ulimit -l`)", bytes);
+		return fail_errno("cannot register %zu bytes (see `ulimit -l`)", bytes);
 	area->data = area->heap;
 	area->lkey = area->mr->lkey;
 	area->rkey = area->mr->rkey;
@@ -65,6 +65,9 @@ static uint32_t access_to_sink(const struct verbs_link *link)
 {
 	if (verbs_is_atomic(link))
 		return link->flow->leads ? 0 : IBV_ACCESS_REMOTE_ATOMIC;
+	/* iWARP's answer to a READ is placed as a WRITE is. */
+	if (link->operation == VERBS_READ)
+		return perf_is_iwarp(link->info) ? IBV_ACCESS_REMOTE_WRITE : 0;
 	return link->operation == VERBS_WRITE || link->operation == VERBS_WRITE_POLLED
 		       ? IBV_ACCESS_REMOTE_WRITE
 		       : 0;

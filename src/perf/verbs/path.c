@@ -14,7 +14,7 @@ int verbs_query_lid(const struct perf_flow *flow, const struct adv_device_info *
 	struct ibv_port_attr attributes;
 
 	if (ibv_query_port(device->context, (uint8_t)port, &attributes))
-		return perf_fail(-ENODEV, "%s has no port %" PRIu64, device->name, port);
+		return fail(-ENODEV, "%s has no port %" PRIu64, device->name, port);
 	*lid = attributes.lid +
 	       (uint32_t)(flow->parameters.src_path_bits & ((1U << attributes.lmc) - 1));
 	return 0;
@@ -29,22 +29,27 @@ static int swap_ports(struct perf_control *control, const struct perf_port *ours
 		    perf_decode_port(json, theirs);
 
 	json_decref(json);
+	if (!error && ours->iwarp != theirs->iwarp)
+		return fail(-ENETUNREACH, "one side is on iWARP and the other is not; choose "
+					  "devices of one kind with --id");
 	if (!error && ours->ethernet != theirs->ethernet)
-		return perf_fail(-ENETUNREACH,
-				 "one side is on InfiniBand and the other on RoCE; "
-				 "choose devices of one kind with --id, or see whether "
-				 "`adverb devices` shows a port that is down");
+		return fail(-ENETUNREACH, "one side is on InfiniBand and the other on RoCE; "
+					  "choose devices of one kind with --id, or see whether "
+					  "`adverb devices` shows a port that is down");
 	return error;
 }
 
-/* A path that stays within one port needs no proof, and the connection manager's is not this. */
+/*
+ * A path within one port needs no proof, nor does iWARP's, which is TCP's. On InfiniBand the
+ * connection manager may take another path than this.
+ */
 static bool needs_probe(const struct perf_flow *flow, const struct perf_port *ours,
 			const struct perf_port *theirs)
 {
 	bool is_same_port =
 		ours->lid == theirs->lid && !memcmp(ours->gid, theirs->gid, sizeof(ours->gid));
 
-	return flow->control->over_network && !is_same_port &&
+	return flow->control->over_network && !is_same_port && !ours->iwarp &&
 	       (ours->ethernet || !flow->parameters.use_cm);
 }
 
@@ -54,6 +59,7 @@ int verbs_find_path(struct perf_flow *flow, const struct adv_device_info *port, 
 	const struct perf_parameters *parameters = &flow->parameters;
 	struct perf_port theirs, ours = {
 		.ethernet = flow->on_ethernet,
+		.iwarp = perf_is_iwarp(port),
 		.global = flow->on_ethernet || *parameters->gid || parameters->traffic_class ||
 			  port->port_attributes->flags & IBV_QPF_GRH_REQUIRED,
 		.mtu_bytes = port->mtu_bytes,

@@ -34,7 +34,7 @@ static int post_receive(struct path_probe *path)
 	struct ibv_recv_wr *bad, request = { .sg_list = &sge, .num_sge = 1 };
 	int result = ibv_post_recv(path->qp, &request, &bad);
 
-	return result ? verbs_fail(result, "post a receive") : 0;
+	return result ? fail_verbs(result, "cannot post a receive") : 0;
 }
 
 /* Returns how many completions there were, which is 0 or 1. */
@@ -43,10 +43,10 @@ static int poll_one(struct ibv_cq *cq, struct ibv_wc *completion)
 	int count = ibv_poll_cq(cq, 1, completion);
 
 	if (count < 0)
-		return perf_fail(-EIO, "cannot poll the CQ");
+		return fail(-EIO, "cannot poll the CQ");
 	if (count && completion->status != IBV_WC_SUCCESS)
-		return perf_fail(-EIO, "a probe of the path failed: %s; see `adverb doctor`",
-				 ibv_wc_status_str(completion->status));
+		return fail(-EIO, "a probe of the path failed: %s; see `adverb doctor`",
+			    ibv_wc_status_str(completion->status));
 	return count;
 }
 
@@ -67,17 +67,16 @@ static int send_datagram(struct perf_probe *probe, uint32_t bytes, uint32_t secr
 	/* On RoCE this asks the network for the address, so the server does it only now. */
 	path->ah = path->ah ?: ibv_create_ah(path->port->pd, &path->address);
 	if (!path->ah)
-		return verbs_fail(0, "find the way to the peer's port");
+		return fail_errno("cannot find the way to the peer's port");
 	request.wr.ud.ah = path->ah;
 	request.wr.ud.remote_qpn = path->peer_qp_number;
 	request.wr.ud.remote_qkey = PERF_STOCK_QKEY;
 	if ((result = ibv_post_send(path->qp, &request, &bad)))
-		return verbs_fail(result, "post a request");
+		return fail_verbs(result, "cannot post a request");
 	for (int polls = 0; !(result = poll_one(path->send_cq, &completion)); polls++) {
 		if (clock_now_ns() > deadline_ns)
-			return perf_fail(-ETIMEDOUT,
-					 "%s sends nothing; is its link down, or paused?",
-					 path->port->name);
+			return fail(-ETIMEDOUT, "%s sends nothing; is its link down, or paused?",
+				    path->port->name);
 		poll(NULL, 0, polls > 100);
 	}
 	return result < 0 ? result : 0;
@@ -127,7 +126,7 @@ static int open_probe(struct path_probe *path)
 	if (!path->send_cq || !path->receive_cq ||
 	    !(path->mr = ibv_reg_mr(port->pd, path, sizeof(*path), IBV_ACCESS_LOCAL_WRITE)) ||
 	    !(path->qp = ibv_create_qp(port->pd, &creation)))
-		return verbs_fail(0, "create the QP that probes the path");
+		return fail_errno("cannot create the QP that probes the path");
 	error = verbs_move_to_rts(path->qp, &(struct ibv_qp_attr){ .port_num = (uint8_t)port->port,
 								   .qkey = PERF_STOCK_QKEY });
 	while (!error && receives--)
@@ -166,7 +165,7 @@ int verbs_probe_path(struct perf_flow *flow, const struct adv_device_info *port,
 	int error;
 
 	if (!path)
-		return perf_fail_no_memory();
+		return fail_no_memory();
 	path->probe = (struct perf_probe){
 		.send = send_datagram,
 		.receive = receive_datagram,

@@ -5,10 +5,6 @@
 #include "perf/pattern.h"
 #include "perf/verbs/contents.h"
 
-/* A wr_id is this bit, the lane, and then a receive's slot or the count of requests so far. */
-#define RECEIVE_ID (UINT64_C(1) << 47)
-#define LANE_SHIFT 32
-
 /* What a stock qperf's sides write to the first and the last byte. */
 #define STOCK_CLIENT_MARK 0x55
 #define STOCK_SERVER_MARK 0xaa
@@ -33,7 +29,9 @@ int verbs_post_receive(struct verbs_link *link, struct verbs_lane *lane, uint32_
 	int result = lane->srq ? ibv_post_srq_recv(lane->srq, &request, &bad)
 			       : ibv_post_recv(lane->qp, &request, &bad);
 
-	return unlikely(result) ? verbs_fail(result, "post a receive") : 0;
+	if (unlikely(link->credits))
+		verbs_grant_credit(link, lane);
+	return unlikely(result) ? fail_verbs(result, "cannot post a receive") : 0;
 }
 
 static inline bool has_room(const struct verbs_link *link, const struct verbs_lane *lane)
@@ -63,7 +61,7 @@ static inline int post(struct verbs_link *link, struct verbs_lane *lane, bool aw
 	result = ibv_post_send(lane->qp, request, &bad);
 	if (link->operation != VERBS_READ)
 		perf_flow_count(link->flow, PERF_SENT, 1);
-	return unlikely(result) ? verbs_fail(result, "post a request") : 0;
+	return unlikely(result) ? fail_verbs(result, "cannot post a request") : 0;
 }
 
 static inline int post_next(struct verbs_link *link, struct verbs_lane *lane, bool awaited)
@@ -112,8 +110,8 @@ static inline int take_message(struct verbs_link *link, struct verbs_lane *lane,
 
 	if (unlikely(link->stock_lid) && link->transport == ADV_UD &&
 	    completion->slid != link->stock_lid)
-		return perf_fail(-EACCES, "the peer has named LID %u, and sends from LID %u",
-				 link->stock_lid, completion->slid);
+		return fail(-EACCES, "the peer has named LID %u, and sends from LID %u",
+			    link->stock_lid, completion->slid);
 	if (((link->checks || flow->parameters.access_recv) &&
 	     (error = verbs_examine_message(link, lane, completion, slot))) ||
 	    (posts_first && (error = verbs_post_receive(link, lane, slot))) ||
@@ -149,18 +147,19 @@ static inline int retire(struct verbs_link *link, struct verbs_lane *lane, uint3
 
 static __attribute__((cold)) int explain(const struct ibv_wc *completion)
 {
-	return perf_fail(-EIO, "a %s failed: %s%s",
-			 completion->wr_id & RECEIVE_ID ? "receive" : "request",
-			 ibv_wc_status_str(completion->status),
-			 completion->status == IBV_WC_RETRY_EXC_ERR
-				 ? "; the peer is gone, or the path loses too much (see `adverb "
-				   "doctor HOST`)"
-				 : "");
+	return fail(-EIO, "a %s failed: %s (vendor_err %#x)%s",
+		    completion->wr_id & RECEIVE_ID ? "receive" : "request",
+		    ibv_wc_status_str(completion->status), completion->vendor_err,
+		    completion->status == IBV_WC_RETRY_EXC_ERR
+			    ? "; the peer is gone, or the path loses too much (see `adverb "
+			      "doctor HOST`)"
+			    : "");
 }
 
 static inline void complete(struct verbs_link *link, const struct ibv_wc *completion)
 {
-	struct verbs_lane *lane = &link->lanes[(completion->wr_id & ~RECEIVE_ID) >> LANE_SHIFT];
+	struct verbs_lane *lane =
+		&link->lanes[(completion->wr_id & ~(RECEIVE_ID | CREDIT_ID)) >> LANE_SHIFT];
 
 	if (unlikely(link->error))
 		return;
@@ -168,6 +167,8 @@ static inline void complete(struct verbs_link *link, const struct ibv_wc *comple
 		link->error = explain(completion);
 	else if (completion->wr_id & RECEIVE_ID)
 		link->error = take_message(link, lane, completion);
+	else if (unlikely(completion->wr_id & CREDIT_ID))
+		verbs_take_credit(link, lane);
 	else
 		link->error = retire(link, lane, (uint32_t)completion->wr_id);
 }
@@ -195,7 +196,7 @@ static inline int spin(struct verbs_link *link, uint32_t polls)
 	for (int i = 0; i < count; i++)
 		complete(link, &completions[i]);
 	if (unlikely(count < 0))
-		link->error = perf_fail(-EIO, "cannot poll the CQ");
+		link->error = fail(-EIO, "cannot poll the CQ");
 	return likely(count) ? count : adv_engine_poll(link->engine);
 }
 
@@ -215,7 +216,7 @@ static inline int await_work(struct verbs_link *link)
 	return outcome(link, handled);
 }
 
-/* These two return 1 when it has come about, and 0 if the flow must leave first. */
+/* These return 1 when it has come about, and 0 if the flow must leave first. */
 static inline int await_room(struct verbs_link *link, const struct verbs_lane *lane)
 {
 	int error = 0;
@@ -224,6 +225,19 @@ static inline int await_room(struct verbs_link *link, const struct verbs_lane *l
 		if (perf_flow_must_leave(link->flow))
 			return 0;
 		error = await_work(link);
+	}
+	return error ?: 1;
+}
+
+static int await_credit(struct verbs_link *link, struct verbs_lane *lane)
+{
+	int error;
+
+	while (!(error = verbs_ask_for_credit(link, lane)) && lane->posted >= lane->credit) {
+		if (perf_flow_must_leave(link->flow))
+			return 0;
+		if ((error = await_work(link)))
+			break;
 	}
 	return error ?: 1;
 }
@@ -280,6 +294,7 @@ static int lead_stream(struct verbs_link *link)
 		if (unlikely(!perf_flow_may_start(flow, started)))
 			end = min_u64(end, started + link->lane_count);
 		if ((result = await_room(link, lane)) <= 0 ||
+		    (unlikely(link->credits) && (result = await_credit(link, lane)) <= 0) ||
 		    (result = post_next(link, lane, end - started <= link->lane_count)))
 			return result;
 	}
