@@ -248,8 +248,14 @@ bool perf_parameter_parse(struct perf_parameters *parameters, enum perf_paramete
 			  const char *text)
 {
 	enum perf_kind kind = perf_parameter_rows[id].kind;
+	char gigabits[PERF_NAME_BYTES];
 	uint64_t value;
 
+	/* A stock qperf knows it only as a bare number of Gb/s. */
+	if (id == PERF_STATIC_RATE && parse_rate(text, &value)) {
+		snprintf(gigabits, sizeof(gigabits), "%g", (double)value * 8 / 1e9);
+		text = gigabits;
+	}
 	if (kind == PERF_KIND_TEXT)
 		return perf_parameter_set_text(parameters, id, text);
 	return (kind == PERF_KIND_SIZE	 ? parse_size(text, &value)

@@ -10,6 +10,20 @@ test_with_no_fault_it_names_nobody_20_times_in_a_row() {
 	done
 }
 
+test_a_host_that_is_cut_off_in_the_run_is_named_and_ends_its_agent() {
+	make_cluster 3
+	in_background run "$adverb" perf --json --hosts 'node[1-3]' -ws 100 -cp 0 --tolerance 100% -t 1 \
+		tcp_lat tcp_bw
+	trap end_cluster EXIT
+	eventually grep -qs '"links"' run.out
+	unplug 3
+	await 120 is_gone $!
+	mv run.out out
+	names 'dead node3'
+	ip link set port3 up
+	await 120 nothing_is_left
+}
+
 # cost_of COUNT: sets the coordinator's own `instructions`, and its peak `memory` in KiB. Valgrind
 # counts the same however busy the machine is, and follows no launcher.
 cost_of() {

@@ -105,6 +105,8 @@ test_path_options_reach_the_device() {
 	mentions err 'port 2 sl 5 bits 3 rate 7 class 8 mtu 2 reads 2'
 	mentions err 'port 1 sl 0 bits 0 rate 0 class 0 mtu 2 reads 16'
 	mentions out "device: adv0:2; server's: adv0:1"
+	seen -sr '40 Gbps' rc_lat
+	mentions err 'rate 7 '
 	seen -ap 2 --migrate --qps 2 --verify rc_bw
 	[[ $(grep -c 'now on port 2' err) == 4 ]] || fail "$(<err)"
 	refuses 1 'needs --alt_port' "$adverb" perf "${quick[@]}" --migrate rc_lat

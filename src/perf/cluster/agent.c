@@ -21,6 +21,7 @@
 #include "perf/server.h"
 
 #define PULSE_NS NS_PER_S
+#define IDLE_PULSE_MS 10000
 
 /* In one write, on a line of its own whatever a login has printed. */
 static void say(json_t *message)
@@ -200,6 +201,17 @@ static int start_server(struct cluster_hello *hello)
 	return error;
 }
 
+/*
+ * A launcher notices a connection that was cut only when it has something to send. No order comes
+ * before the last one was answered, so none can wait unseen in the stream's buffer.
+ */
+static bool await_order(char line[CLUSTER_LINE_BYTES])
+{
+	while (!poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, IDLE_PULSE_MS))
+		say(cluster_encode_pulse());
+	return fgets(line, CLUSTER_LINE_BYTES, stdin);
+}
+
 int cluster_run_agent(uint16_t port)
 {
 	struct cluster_hello hello = { .port = port };
@@ -209,7 +221,7 @@ int cluster_run_agent(uint16_t port)
 
 	signal(SIGCHLD, SIG_DFL);
 	error = start_server(&hello) ?: run_child(greet, &hello);
-	while (!error && fgets(line, sizeof(line), stdin))
+	while (!error && await_order(line))
 		error = cluster_decode_order(line, &order) ?: run_child(measure, &order);
 	return error;
 }
