@@ -102,7 +102,8 @@ ADV_API ADV_MUST_CHECK int adv_engine_fd(struct adv_engine *engine);
 /*
  * For a loop of your own that spins: up to `passes` passes, until one handles something. It reads
  * no clock, so call adv_engine_poll() now and then for the timers and the device's events. Returns
- * as that does. Not for an engine whose adv_engine_fd() is in use.
+ * as that does, but leaves the refill of receive queues to the next pass, so that your reply goes
+ * first. Not for an engine whose adv_engine_fd() is in use.
  */
 ADV_API ADV_MUST_CHECK int adv_engine_spin(struct adv_engine *engine, uint32_t passes);
 

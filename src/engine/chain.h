@@ -13,22 +13,35 @@
 #define CHAIN_SGES (CHAIN_REQUESTS + 3 * REQUEST_SGES_MAX)
 #define CHAIN_COPY_BYTES (9 * REQUEST_INLINE_MAX)
 
+#define RUN_BYTES_MAX 32
+
 struct chain {
 	struct adv_qp *qp; /* meaningful while `count` is not 0 */
 	uint32_t count;
+	/*
+	 * Up to this count the chain is in a run: adv_send() has found that so many short messages
+	 * of its QP will fit and need no signal, and looks at nothing else. 0 ends the run.
+	 */
+	uint32_t run_end;
 	uint32_t sge_count;
 	uint32_t copied_bytes;
 	uint64_t bytes;
 	struct ibv_send_wr single; /* for a request that goes alone */
 	struct ibv_send_wr requests[CHAIN_REQUESTS]; /* each linked to the next once and for all */
+	struct run_slot {
+		struct ibv_sge sge; /* points to `bytes` once and for all */
+		unsigned char bytes[RUN_BYTES_MAX];
+	} run_slots[CHAIN_REQUESTS];
 	struct ibv_sge sges[CHAIN_SGES];
 	unsigned char copies[CHAIN_COPY_BYTES]; /* inline data whose owner has it back already */
 };
 
 static inline void chain_init(struct chain *chain)
 {
-	for (uint32_t i = 1; i < CHAIN_REQUESTS; i++)
+	for (uint32_t i = 1; i < CHAIN_REQUESTS; i++) {
 		chain->requests[i - 1].next = &chain->requests[i];
+		chain->run_slots[i].sge.addr = (uintptr_t)chain->run_slots[i].bytes;
+	}
 }
 
 /* True if the largest request might not fit. */

@@ -22,6 +22,7 @@ struct adv_engine {
 	uint32_t depth; /* of calls into the library; not 0 at an entry means a handler */
 	bool coalescing; /* sends are kept until the end of the pass */
 	bool active; /* there was traffic since the last wait began */
+	bool refill_due;
 	bool has_garbage;
 	int error; /* one that concerns no QP, and that the user has not heard of */
 	uint64_t spin_until_ns;

@@ -60,3 +60,16 @@ static inline void message_note_source(struct adv_message *message, const struct
 	message->service_level = wc->sl;
 	message->path_bits = wc->dlid_path_bits;
 }
+
+/* Gives the message a QP, a length and a source, and nothing else. */
+static inline void message_begin_datagram(struct buffer *buffer, struct adv_qp *qp,
+					  const struct ibv_wc *wc)
+{
+	struct adv_message *message = &buffer->message;
+
+	buffer->described = true;
+	message->qp = qp;
+	message->flags = message->immediate = message->written_bytes = 0;
+	message->timestamp_ns = 0;
+	message_note_source(message, wc);
+}

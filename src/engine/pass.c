@@ -38,22 +38,10 @@ static inline void dispatch_send(struct adv_qp *qp, const struct ibv_wc *wc, uin
 		qp_schedule(qp);
 }
 
-/*
- * A card writes to memory and not to the cache, so start on the next message during this one. The
- * reply to the last message has nothing to wait for, and so is not kept for a chain.
- */
-static inline void look_ahead(struct adv_engine *engine, const struct adv_cq *cq,
-			      const struct receive_queue *rq)
+/* The reply to the last message has nothing to wait for, and so is not kept for a chain. */
+static inline void note_if_last(struct adv_engine *engine, const struct adv_cq *cq)
 {
-	uint64_t index;
-
-	if (cq->next == cq->count) {
-		engine->coalescing = false;
-		return;
-	}
-	index = cq->entries[cq->next].wr_id - rq->key;
-	if (index < rq->depth && rq->slots[index])
-		__builtin_prefetch(rq->slots[index]->public.data);
+	engine->coalescing = cq->next != cq->count;
 }
 
 static inline void dispatch_receive(struct adv_engine *engine, struct adv_cq *cq,
@@ -70,21 +58,22 @@ static inline void dispatch_receive(struct adv_engine *engine, struct adv_cq *cq
 		inbox_add(qp, buffer);
 		return;
 	}
-	look_ahead(engine, cq, rq);
+	note_if_last(engine, cq);
 	message_deliver(qp, buffer);
 }
 
 /*
  * The commonest case: a run of plain messages for one QP. Returns how many it delivered, and leaves
  * whatever is unusual to dispatch_receive(). A close or a reset changes the key, which ends the
- * run.
+ * run; whatever else puts a message into the inbox takes the CQ's other entries with it.
  */
-static inline uint32_t dispatch_plain(struct adv_engine *engine, struct adv_cq *cq,
-				      struct receive_queue *rq, uint32_t budget)
+static inline __attribute__((always_inline)) uint32_t
+dispatch_run(struct adv_engine *engine, struct adv_cq *cq, struct receive_queue *rq,
+	     uint32_t budget, bool datagrams, bool needs_room)
 {
 	struct adv_qp *qp = rq->qp;
+	uint32_t left = budget;
 	uint64_t bytes = 0;
-	uint32_t count = 0;
 
 	do {
 		const struct ibv_wc *wc = &cq->entries[cq->next];
@@ -92,26 +81,35 @@ static inline uint32_t dispatch_plain(struct adv_engine *engine, struct adv_cq *
 		struct buffer *buffer;
 
 		if (unlikely(index >= rq->depth ||
-			     wc->status | (wc->wc_flags & ~(uint32_t)IBV_WC_GRH) || qp->inbox ||
-			     !has_reply_room(qp) || !(buffer = rq->slots[index])))
+			     wc->status | (wc->wc_flags & ~(datagrams ? IBV_WC_GRH : 0U)) ||
+			     (needs_room && !has_reply_room(qp)) || !(buffer = rq->slots[index])))
 			break;
 		cq->next++;
+		note_if_last(engine, cq);
 		receive_vacate(rq, (uint32_t)index);
-		message_begin(buffer, qp, wc->byte_len);
-		if (rq->header_bytes) {
-			message_note_source(&buffer->message, wc);
-			buffer->described = true;
-		}
+		if (datagrams)
+			message_begin_datagram(buffer, qp, wc);
+		else
+			message_begin(buffer, qp, wc->byte_len);
 		bytes += buffer->message.length;
-		look_ahead(engine, cq, rq);
 		message_deliver(qp, buffer);
-	} while (++count < budget && cq->next < cq->count);
+	} while (--left && cq->next < cq->count);
 
-	stats_add(qp->stats, STATS_QP_RECEIVES, count);
+	stats_add(qp->stats, STATS_QP_RECEIVES, budget - left);
 	stats_add(qp->stats, STATS_QP_RECEIVE_BYTES, bytes);
 	if (rq->missing >= rq->batch && !rq->stopped)
 		receive_ask(rq);
-	return count;
+	return budget - left;
+}
+
+static inline uint32_t dispatch_plain(struct adv_engine *engine, struct adv_cq *cq,
+				      struct receive_queue *rq, uint32_t budget)
+{
+	if (rq->header_bytes)
+		return dispatch_run(engine, cq, rq, budget, true, true);
+	if (rq->qp->options.reply_room)
+		return dispatch_run(engine, cq, rq, budget, false, true);
+	return dispatch_run(engine, cq, rq, budget, false, false);
 }
 
 /* Returns how many completions it took: at least one. */
@@ -123,7 +121,8 @@ static inline uint32_t dispatch_next(struct adv_engine *engine, struct adv_cq *c
 	struct receive_queue *rq = wc->wr_id & ROUTE_RECEIVE ? queue : NULL;
 
 	engine->coalescing = true;
-	if (likely(rq && rq->plain && (count = dispatch_plain(engine, cq, rq, budget))))
+	if (likely(rq && rq->plain && !rq->qp->inbox &&
+		   (count = dispatch_plain(engine, cq, rq, budget))))
 		return count;
 	cq->next++;
 	if (rq)
@@ -136,7 +135,7 @@ static inline uint32_t dispatch_next(struct adv_engine *engine, struct adv_cq *c
 }
 
 /* A handler that closes a QP moves the entries, so no pointer to one is kept across it. */
-static inline uint32_t dispatch(struct adv_engine *engine, struct adv_cq *cq)
+static __attribute__((noinline)) uint32_t dispatch(struct adv_engine *engine, struct adv_cq *cq)
 {
 	uint32_t count = 0, budget = engine->options.budget;
 
@@ -203,33 +202,52 @@ static __attribute__((noinline)) uint32_t answer_doorbell(struct adv_engine *eng
 	return count;
 }
 
-/* Replies go before the refill, which no peer is waiting for. */
 static inline void end_batch(struct adv_engine *engine)
 {
-	if (engine->options.on_batch_end) {
+	if (unlikely(engine->options.on_batch_end)) {
 		engine->coalescing = true;
 		engine->options.on_batch_end(engine->options.context);
 	}
 	engine->coalescing = false;
 	chain_flush(&engine->chain);
+	engine->refill_due = true;
+}
+
+static inline void engine_refill(struct adv_engine *engine)
+{
+	if (!engine->refill_due)
+		return;
+	engine->refill_due = false;
 	receives_refill(engine, BY_OWNER);
 }
 
-uint32_t engine_pass(struct adv_engine *engine, uint32_t passes)
+inline __attribute__((always_inline)) uint32_t engine_pass_without_refill(struct adv_engine *engine,
+									  uint32_t passes)
 {
 	uint32_t count = 0;
 
 	chain_flush(&engine->chain);
+	engine_refill(engine);
 	do {
 		if (unlikely(doorbell_rang(&engine->doorbell)))
 			count = answer_doorbell(engine);
-		list_for_each(node, &engine->cqs)
+		/* A handler may add a CQ, but not destroy one. */
+		for (struct list *node = engine->cqs.next; node != &engine->cqs; node = node->next)
 			count += poll_cq(engine, container_of(node, struct adv_cq, node));
 		if (unlikely(!list_empty(&engine->ready)))
 			count += service_ready(engine);
 	} while (!count && --passes);
 	if (count)
 		end_batch(engine);
+	return count;
+}
+
+/* Replies go before the refill, which no peer is waiting for. */
+uint32_t engine_pass(struct adv_engine *engine, uint32_t passes)
+{
+	uint32_t count = engine_pass_without_refill(engine, passes);
+
+	engine_refill(engine);
 	return count;
 }
 
@@ -251,5 +269,6 @@ uint32_t engine_tick(struct adv_engine *engine, uint64_t now_ns)
 	engine->coalescing = true;
 	count = timers_expire(&engine->timers, now_ns);
 	end_batch(engine);
+	engine_refill(engine);
 	return count;
 }

@@ -46,7 +46,7 @@ void chain_post(struct chain *chain)
 	last->next = after;
 
 	note_posted(qp, chain->count, chain->bytes, result);
-	chain->count = chain->sge_count = chain->copied_bytes = 0;
+	chain->count = chain->run_end = chain->sge_count = chain->copied_bytes = 0;
 	chain->bytes = 0;
 }
 
@@ -306,6 +306,7 @@ int adv_post(struct adv_qp *qp, const struct adv_request *request)
 
 	commit(sq, request, wr, entry);
 	chain->count++;
+	chain->run_end = 0;
 	chain->sge_count += (uint32_t)wr->num_sge;
 	chain->bytes += entry->length;
 	if (!kept || chain_is_full(chain))

@@ -12,7 +12,8 @@ static inline void describe_short(struct adv_qp *qp, struct ibv_send_wr *wr, str
 }
 
 /* The books are done after the post, while the message is on its way. */
-static inline void send_short_now(struct adv_qp *qp, const void *data, uint32_t length)
+static __attribute__((noinline)) int send_short_now(struct adv_qp *qp, const void *data,
+						    uint32_t length)
 {
 	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
 	struct ibv_send_wr *wr = &qp->engine->chain.single, *bad;
@@ -22,9 +23,41 @@ static inline void send_short_now(struct adv_qp *qp, const void *data, uint32_t 
 	result = ibv_post_send(qp->verbs, wr, &bad);
 	qp->sq.ring[(qp->sq.head - 1) & qp->sq.mask] = (struct send_entry){ .length = length };
 	note_posted(qp, 1, length, result);
+	return 0;
 }
 
-static inline void send_short_later(struct adv_qp *qp, const void *data, uint32_t length)
+/* The request that fills the chain or is signalled is left out, and so takes the way below. */
+static inline void begin_run(struct chain *chain, const struct adv_qp *qp)
+{
+	const struct send_queue *sq = &qp->sq;
+	uint32_t unsignalled = sq->signal_every - 1 - (uint32_t)(sq->head - sq->last_signalled);
+
+	if (sq->short_bytes >= RUN_BYTES_MAX && !qp->xrc_target)
+		chain->run_end = min_u32(chain->count + min_u32(unsignalled, send_room(sq)),
+					 CHAIN_REQUESTS - 1);
+}
+
+static inline void continue_run(struct chain *chain, struct send_queue *sq, const void *data,
+				uint32_t length)
+{
+	uint32_t index = chain->count++;
+	struct ibv_send_wr *wr = &chain->requests[index];
+	struct run_slot *slot = &chain->run_slots[index];
+	uint64_t position = sq->head++;
+
+	chain->bytes += length;
+	sq->ring[position & sq->mask] = (struct send_entry){ .length = length };
+	wr->wr_id = sq->key | (position & ROUTE_INDEX_MASK);
+	wr->sg_list = &slot->sge;
+	wr->num_sge = 1;
+	wr->opcode = IBV_WR_SEND;
+	wr->send_flags = IBV_SEND_INLINE;
+	slot->sge.length = length;
+	copy_bytes(slot->bytes, data, length);
+}
+
+static __attribute__((noinline)) int send_short_later(struct adv_qp *qp, const void *data,
+						      uint32_t length)
 {
 	struct chain *chain = &qp->engine->chain;
 	struct ibv_sge *sge = &chain->sges[chain->sge_count++];
@@ -35,10 +68,13 @@ static inline void send_short_later(struct adv_qp *qp, const void *data, uint32_
 	describe_short(qp, &chain->requests[chain->count++], sge);
 	sge->length = length;
 	sge->addr = keep_copy(chain, data, length);
-	if (unlikely(chain_is_full(chain)))
+	if (unlikely(chain_is_full(chain))) {
 		chain_post(chain);
-	else
-		engine_nudge(qp->engine);
+		return 0;
+	}
+	begin_run(chain, qp);
+	engine_nudge(qp->engine);
+	return 0;
 }
 
 static __attribute__((noinline)) int send_any(struct adv_qp *qp, struct adv_peer *peer,
@@ -50,18 +86,23 @@ static __attribute__((noinline)) int send_any(struct adv_qp *qp, struct adv_peer
 
 int adv_send(struct adv_qp *qp, const void *data, uint32_t length, uint32_t flags)
 {
-	const struct adv_engine *engine = qp->engine;
-	bool kept = flags || engine->coalescing;
+	struct adv_engine *engine = qp->engine;
+	struct chain *chain = &engine->chain;
 
+	if (chain->count < chain->run_end &&
+	    likely(chain->qp == qp && length - 8 <= RUN_BYTES_MAX - 8 && data &&
+		   (flags == ADV_MORE || (!flags && engine->coalescing)))) {
+		continue_run(chain, &qp->sq, data, length);
+		return 0;
+	}
 	if (unlikely(length - 1 >= qp->sq.short_bytes || flags & ~ADV_MORE || !data ||
-		     !send_room(&qp->sq) ||
-		     (engine->chain.count && (!kept || engine->chain.qp != qp))))
+		     !send_room(&qp->sq)))
 		return send_any(qp, NULL, data, length, flags);
-	if (kept)
-		send_short_later(qp, data, length);
-	else
-		send_short_now(qp, data, length);
-	return 0;
+	if (!flags && !engine->coalescing && !chain->count)
+		return send_short_now(qp, data, length);
+	if ((flags || engine->coalescing) && (!chain->count || chain->qp == qp))
+		return send_short_later(qp, data, length);
+	return send_any(qp, NULL, data, length, flags);
 }
 
 int adv_send_to(struct adv_qp *qp, struct adv_peer *peer, const void *data, uint32_t length,

@@ -13,6 +13,7 @@
 static void refuse_work(struct adv_qp *qp, enum qp_state state)
 {
 	qp->state = state;
+	qp->engine->chain.run_end = 0;
 	qp->sq.opcodes = qp->sq.short_bytes = qp->sq.short_datagram_bytes = 0;
 	qp->own_rq.stopped = true;
 }

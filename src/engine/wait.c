@@ -249,7 +249,7 @@ int adv_engine_spin(struct adv_engine *engine, uint32_t passes)
 	if (result)
 		return result;
 	begin_visit(engine);
-	result = (int)engine_pass(engine, passes ?: 1);
+	result = (int)engine_pass_without_refill(engine, passes ?: 1);
 	if (unlikely(has_error(engine)))
 		result = take_error(engine);
 	engine_leave(engine);

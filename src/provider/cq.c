@@ -38,8 +38,8 @@ static inline void put_entry(struct fi_cq_tagged_entry *entry, size_t bytes,
 		entry->tag = result->tag;
 }
 
-static inline ssize_t take(struct cq *cq, void *entries, size_t count, fi_addr_t *sources,
-			   uint64_t timeout_ns)
+static inline __attribute__((always_inline)) ssize_t
+take(struct cq *cq, void *entries, size_t count, fi_addr_t *sources, uint64_t timeout_ns)
 {
 	struct adv_result results[BATCH];
 	int taken = adv_queue_read(cq->queue, results, (uint32_t)min_u64(count, BATCH), timeout_ns);
@@ -56,9 +56,23 @@ static inline ssize_t take(struct cq *cq, void *entries, size_t count, fi_addr_t
 	return taken;
 }
 
+/*
+ * MPI reads until there is nothing, and only then returns to the program. A poll so soon after the
+ * last would find nothing and delay the reply, so it is left to the next read.
+ */
 static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
-	return take(cq_of(fid), entries, count, NULL, 0);
+	struct cq *cq = cq_of(fid);
+	ssize_t taken;
+
+	if (atomic_load_explicit(&cq->emptied, memory_order_relaxed)) {
+		atomic_store_explicit(&cq->emptied, false, memory_order_relaxed);
+		return -FI_EAGAIN;
+	}
+	taken = take(cq, entries, count, NULL, 0);
+	if (taken > 0 && (size_t)taken < min_u64(count, BATCH) && cq->wait_object == FI_WAIT_NONE)
+		atomic_store_explicit(&cq->emptied, true, memory_order_relaxed);
+	return taken;
 }
 
 static ssize_t cq_read_from(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)

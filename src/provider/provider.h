@@ -86,6 +86,7 @@ struct cq {
 	struct adv_queue *queue;
 	size_t entry_bytes;
 	enum fi_wait_obj wait_object;
+	atomic_bool emptied; /* by the last read; any thread writes it, as a hint */
 	atomic_uint users;
 };
 

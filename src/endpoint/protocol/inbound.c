@@ -188,6 +188,7 @@ static __attribute__((noinline)) void take_out_of_turn(struct session *session,
 
 static void take_ack(struct session *session, const struct packet *packet)
 {
+	outbound_catch_up(session);
 	outbound_note_full(session, packet, packet->acknowledgement.streams[REQUESTS].expected);
 	outbound_take_ack(session, packet);
 	if (!(packet->flags & FLAG_PROBE))
@@ -210,6 +211,16 @@ static inline struct session *session_for(struct protocol *protocol, uint64_t to
 	return session;
 }
 
+static inline void note_ack(struct session *session, uint32_t expected)
+{
+	struct outbound *out = &session->out[REQUESTS];
+
+	if (likely(expected - out->told <= out->next - out->told))
+		out->told = expected;
+	if (unlikely(session->own_operations || out->lost))
+		outbound_catch_up(session);
+}
+
 void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t length)
 {
 	struct session *session;
@@ -230,8 +241,7 @@ void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t le
 		return;
 	}
 	outbound_note_full(session, &packet, packet.ack);
-	if (packet.ack != session->out[REQUESTS].acknowledged)
-		outbound_advance(session, REQUESTS, packet.ack);
+	note_ack(session, packet.ack);
 	in = &session->in[stream_of(packet.kind)];
 	if (unlikely(packet.sequence != in->expected ||
 		     (in->early && in->early[packet.sequence % WINDOW_MAX]) ||

@@ -26,6 +26,7 @@ static inline int admit(struct protocol *protocol, const struct adv_operation *g
 		return tell_of_loss(peer, given->peer);
 	if (unlikely(error = session_of(protocol, peer, session)))
 		return error;
+	outbound_catch_up(*session);
 	if (likely((*session)->out[REQUESTS].waiting_count < WAITING_MAX &&
 		   (*session)->own_operations < OWN_OPERATIONS_MAX))
 		return 0;
@@ -201,6 +202,7 @@ static inline bool send_short(struct session *session, const struct adv_operatio
 	flight->flags = kept_flags;
 	flight->body_bytes = (uint16_t)bytes;
 	outbound_note_sent(session, out, flight, flags);
+	outbound_catch_up(session);
 	return true;
 }
 

@@ -263,6 +263,8 @@ void outbound_advance(struct session *session, enum stream_id stream, uint32_t e
 
 	if (count - 1 >= out->next - out->acknowledged)
 		return;
+	if (out->told - out->acknowledged < count)
+		out->told = expected;
 	out->acknowledged = expected;
 	out->advanced = true;
 	grow_window(out, count);

@@ -130,6 +130,7 @@ bool protocol_settle(struct protocol *protocol)
 	list_for_each(node, &protocol->sessions) {
 		struct session *session = container_of(node, struct session, node);
 
+		outbound_catch_up(session);
 		if (session->in[REQUESTS].ack_owed || session->in[REPLIES].ack_owed)
 			inbound_acknowledge(session, 0);
 		settled &= !outbound_owes(session, REQUESTS) && !outbound_owes(session, REPLIES) &&

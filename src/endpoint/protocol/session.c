@@ -11,6 +11,7 @@ void session_rewind(struct session *session)
 		*out = (struct outbound){
 			.next = next,
 			.acknowledged = next,
+			.told = next,
 			.recovery_end = next,
 			.window = WINDOW_FIRST,
 			.congestion_window = WINDOW_FIRST,
@@ -77,6 +78,7 @@ void session_clear(struct session *session, int error)
 {
 	struct protocol *protocol = session->protocol;
 
+	outbound_catch_up(session);
 	lane_drop(session->lanes[INWARD]);
 	lane_drop(session->lanes[OUTWARD]);
 	if (outbound_owes(session, REQUESTS))

@@ -40,6 +40,7 @@ struct retry {
 struct outbound {
 	struct flights waiting, sent;
 	uint32_t next, acknowledged; /* sequence numbers: `sent` has those between */
+	uint32_t told; /* may be ahead of `acknowledged`, until outbound_catch_up() */
 	uint32_t window; /* the lesser of the next two */
 	uint32_t congestion_window, peer_window;
 	uint32_t threshold, growth; /* of the congestion window */
@@ -181,9 +182,8 @@ static inline bool outbound_is_clear(const struct session *session, const struct
 /* Asks for an acknowledgement four times a window, unless they come with the peer's traffic. */
 static inline uint8_t outbound_ask(const struct outbound *out)
 {
-	return 4 * min_u32(out->unasked, out->next - out->acknowledged) + 4 >= out->window
-		       ? FLAG_ACK_NOW
-		       : 0;
+	return 4 * min_u32(out->unasked, out->next - out->told) + 4 >= out->window ? FLAG_ACK_NOW
+										   : 0;
 }
 
 /* Returns where the body goes. */
@@ -227,12 +227,26 @@ static inline void outbound_note_full(struct session *session, const struct pack
 				      uint32_t expected)
 {
 	if (unlikely(packet->full != session->peer->full) &&
-	    (int32_t)(expected - session->out[REQUESTS].acknowledged) >= 0)
+	    (int32_t)(expected - session->out[REQUESTS].told) >= 0)
 		session->peer->full = packet->full;
 }
 
 /* Everything before `expected` has arrived. */
 void outbound_advance(struct session *session, enum stream_id stream, uint32_t expected);
+
+/*
+ * The acknowledgement that comes with a message mostly frees only copies that nobody waits for.
+ * That is left until our reply has gone, or until something depends on it.
+ */
+static inline void outbound_catch_up(struct session *session)
+{
+	struct outbound *out = &session->out[REQUESTS];
+
+	if (out->told != out->acknowledged)
+		outbound_advance(session, REQUESTS, out->told);
+	out->told = out->acknowledged;
+}
+
 void outbound_take_ack(struct session *session, const struct packet *packet);
 void outbound_clear(struct session *session, enum stream_id stream);
 

@@ -108,6 +108,7 @@ static void sweep(struct session *session, uint64_t now_ns, uint64_t elapsed_ns,
 	bool waits = !list_empty(&session->operations) || session->in[REQUESTS].early ||
 		     session->in[REPLIES].early;
 
+	outbound_catch_up(session);
 	if (is_stopped(session))
 		elapsed_ns = 0;
 	session->heard = false;
