@@ -133,14 +133,29 @@ static const char *variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
+/* Not _Thread_local: libfabric loads this library late, when little static TLS is left. */
+static pthread_key_t own_path;
+
+static void make_own_path(void)
+{
+	pthread_key_create(&own_path, free);
+}
+
 const char *adv_key_default_path(void)
 {
 	const char *config = variable("XDG_CONFIG_HOME"), *home = variable("HOME");
-	static _Thread_local char path[PATH_MAX];
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	char *path;
 
 	if (variable("ADVERB_KEY") || (!config && !home))
 		return variable("ADVERB_KEY");
-	snprintf(path, sizeof(path), "%s%s/adverb/key", config ?: home, config ? "" : "/.config");
+	pthread_once(&once, make_own_path);
+	path = pthread_getspecific(own_path) ?: malloc(PATH_MAX);
+	if (!path || pthread_setspecific(own_path, path)) {
+		free(path);
+		return NULL;
+	}
+	snprintf(path, PATH_MAX, "%s%s/adverb/key", config ?: home, config ? "" : "/.config");
 	return path;
 }
 
