@@ -15,8 +15,8 @@ add_executable(bench-refuse refuse.c)
 add_executable(bench-engine engine.c engine_raw.c group.c)
 adverb_link_device(bench-engine adverb Threads::Threads)
 
-add_executable(bench-instructions instructions.c group.c)
-adverb_link_device(bench-instructions adverb Threads::Threads)
+add_executable(bench-instructions instructions.c)
+adverb_link_device(bench-instructions adverb)
 
 add_executable(bench-checkpoint checkpoint.c)
 adverb_link_device(bench-checkpoint adverb)

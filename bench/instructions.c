@@ -1,32 +1,30 @@
 /*
- * The paths of 8-byte messages, for callgrind to count. One process sends and the other receives.
- * They take turns, so that no poll is empty and the count does not depend on the machine's load.
+ * The paths of 8-byte messages, for callgrind to count. One thread works both ends in turn, so that
+ * no poll is empty, the target is always polling, and the count does not depend on the machine's
+ * load.
  *
- * usage: bench-instructions rc|ud|engine   prints how many messages counted_*() handled
+ * usage: bench-instructions rc|ud|engine MESSAGES
  */
 #include <adverb/engine.h>
 #include <err.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
-#include "base/clock.h"
 #include "base/util.h"
-#include "group.h"
 
-#define TIMEOUT_NS (30 * NS_PER_S)
 #define QKEY 0x11111111U
 
-enum { TURN_MESSAGES = 512, WARM_TURNS = 4, COUNTED_TURNS = 8, MESSAGE_BYTES = 8 };
+enum { TURN_MESSAGES = 64, WARM_TURNS = 512, MESSAGE_BYTES = 8 };
 
-static struct adv_engine *engine;
-static struct adv_qp *qp;
-static struct ibv_qp *verbs;
-static struct ibv_sge sge;
+static struct end {
+	struct adv_engine *engine;
+	struct adv_pool *pool;
+	struct adv_qp *qp;
+	struct ibv_qp *verbs;
+	struct ibv_sge sge;
+} sender, receiver;
 static struct ibv_send_wr request;
-static uint32_t *qp_numbers, arrived;
-static int sockets[2];
+static uint32_t arrived;
 
 static void check(int result)
 {
@@ -47,39 +45,24 @@ static inline void complete_one(struct ibv_cq *cq)
 
 static inline void post_receive(void)
 {
-	struct ibv_recv_wr receive = { .sg_list = &sge, .num_sge = 1 }, *bad;
+	struct ibv_recv_wr receive = { .sg_list = &receiver.sge, .num_sge = 1 }, *bad;
 
-	if (ibv_post_recv(verbs, &receive, &bad))
+	if (ibv_post_recv(receiver.verbs, &receive, &bad))
 		errx(EXIT_FAILURE, "cannot post a receive");
 }
 
 /* As perftest's latency tests work: one request a call, each signalled and none inline. */
-static void raw_send(void)
+static void raw_turn(void)
 {
 	struct ibv_send_wr *bad;
 
 	for (int i = 0; i < TURN_MESSAGES; i++) {
-		if (ibv_post_send(verbs, &request, &bad))
+		if (ibv_post_send(sender.verbs, &request, &bad))
 			errx(EXIT_FAILURE, "cannot post a send");
-		complete_one(verbs->send_cq);
-	}
-}
-
-static void raw_receive(void)
-{
-	for (int i = 0; i < TURN_MESSAGES; i++) {
-		complete_one(verbs->recv_cq);
+		complete_one(receiver.verbs->recv_cq);
 		post_receive();
+		complete_one(sender.verbs->send_cq);
 	}
-}
-
-static void engine_send(void)
-{
-	uint64_t number = 0;
-
-	while (number++ < TURN_MESSAGES)
-		check(adv_send(qp, &number, MESSAGE_BYTES, ADV_MORE));
-	check(adv_engine_poll(engine));
 }
 
 static void count_arrival(void *context __attribute__((unused)),
@@ -88,100 +71,102 @@ static void count_arrival(void *context __attribute__((unused)),
 	arrived++;
 }
 
-static void engine_receive(void)
+static void engine_turn(void)
 {
+	uint64_t number = 0;
+
+	while (number++ < TURN_MESSAGES)
+		check(adv_send(sender.qp, &number, MESSAGE_BYTES, ADV_MORE));
+	check(adv_engine_poll(sender.engine));
 	for (arrived = 0; arrived < TURN_MESSAGES;)
-		check(adv_engine_poll(engine));
+		check(adv_engine_poll(receiver.engine));
 }
 
 static const struct scenario {
 	const char *name;
 	enum adv_transport transport;
-	void (*send)(void), (*receive)(void);
+	void (*turn)(void);
 	void (*on_receive)(void *context, const struct adv_message *message);
 } scenarios[] = {
-	{ "rc", ADV_RC, raw_send, raw_receive, NULL },
-	{ "ud", ADV_UD, raw_send, raw_receive, NULL },
-	{ "engine", ADV_RC, engine_send, engine_receive, count_arrival },
+	{ "rc", ADV_RC, raw_turn, NULL },
+	{ "ud", ADV_UD, raw_turn, NULL },
+	{ "engine", ADV_RC, engine_turn, count_arrival },
 }, *scenario;
 
-/* Callgrind counts from the entry of these two to their exit. */
-static __attribute__((noinline)) void counted_send(void)
+/* Callgrind counts from its entry to its exit. */
+static __attribute__((noinline)) void counted_turns(long turns)
 {
-	scenario->send();
+	while (turns-- > 0)
+		scenario->turn();
 }
 
-static __attribute__((noinline)) void counted_receive(void)
+static void open_end(struct end *end)
 {
-	scenario->receive();
+	check(adv_engine_create(ADV_OPTIONS(adv_engine_options, .wait = ADV_WAIT_SPIN),
+				&end->engine));
+	check(adv_pool_create(
+		adv_engine_device(end->engine),
+		ADV_OPTIONS(adv_pool_options, .buffers = 16 * TURN_MESSAGES, .buffer_bytes = 64),
+		&end->pool));
+	check(adv_qp_create(
+		end->engine,
+		ADV_OPTIONS(adv_qp_options, .pool = end->pool, .qkey = QKEY,
+			    .transport = scenario->transport, .on_receive = scenario->on_receive,
+			    .flags = scenario->on_receive ? 0 : ADV_QP_NO_RECEIVES,
+			    .send_depth = 4 * TURN_MESSAGES, .receive_depth = 4 * TURN_MESSAGES),
+		&end->qp));
+
+	struct adv_buffer *buffer = adv_pool_get(end->pool);
+
+	if (!buffer)
+		errx(EXIT_FAILURE, "the pool is empty");
+	end->verbs = adv_qp_query(end->qp)->verbs;
+	end->sge = (struct ibv_sge){ (uintptr_t)buffer->data, buffer->capacity, buffer->lkey };
 }
 
-static void prepare_raw(int rank, struct adv_pool *pool)
+static void connect_end(struct end *end, const struct end *other)
 {
-	struct adv_buffer *buffer = adv_pool_get(pool);
+	struct adv_address address;
+
+	adv_qp_address(other->qp, &address);
+	check(adv_qp_connect(end->qp, &address));
+}
+
+static void prepare_raw(void)
+{
 	struct ibv_port_attr port;
 
-	verbs = adv_qp_query(qp)->verbs;
-	if (!buffer || ibv_query_port(verbs->context, 1, &port))
-		errx(EXIT_FAILURE, "cannot prepare the requests");
-	sge = (struct ibv_sge){ (uintptr_t)buffer->data, rank ? buffer->capacity : MESSAGE_BYTES,
-				buffer->lkey };
-	request = (struct ibv_send_wr){ .sg_list = &sge,
+	if (ibv_query_port(sender.verbs->context, 1, &port))
+		errx(EXIT_FAILURE, "cannot query the port");
+	sender.sge.length = MESSAGE_BYTES;
+	request = (struct ibv_send_wr){ .sg_list = &sender.sge,
 					.num_sge = 1,
 					.opcode = IBV_WR_SEND,
 					.send_flags = IBV_SEND_SIGNALED };
-	for (int i = 0; rank && i < TURN_MESSAGES; i++)
-		post_receive();
-	qp_numbers[rank] = verbs->qp_num;
-	group_barrier();
+	post_receive();
 	if (scenario->transport != ADV_UD)
 		return;
-	request.wr.ud.ah =
-		ibv_create_ah(verbs->pd, &(struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 });
-	request.wr.ud.remote_qpn = qp_numbers[!rank];
+	request.wr.ud.ah = ibv_create_ah(sender.verbs->pd,
+					 &(struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 });
+	request.wr.ud.remote_qpn = receiver.verbs->qp_num;
 	request.wr.ud.remote_qkey = QKEY;
-}
-
-static void member(int rank)
-{
-	struct adv_pool *pool;
-
-	check(adv_engine_create(ADV_OPTIONS(adv_engine_options, .wait = ADV_WAIT_SPIN), &engine));
-	check(adv_pool_create(
-		adv_engine_device(engine),
-		ADV_OPTIONS(adv_pool_options, .buffers = 4 * TURN_MESSAGES, .buffer_bytes = 64),
-		&pool));
-	check(adv_qp_create(
-		engine,
-		ADV_OPTIONS(adv_qp_options, .pool = pool, .qkey = QKEY,
-			    .transport = scenario->transport, .on_receive = scenario->on_receive,
-			    .flags = scenario->on_receive ? 0 : ADV_QP_NO_RECEIVES,
-			    .send_depth = 2 * TURN_MESSAGES, .receive_depth = 2 * TURN_MESSAGES),
-		&qp));
-	check(adv_qp_connect_socket(qp, sockets[rank], TIMEOUT_NS));
-	if (!scenario->on_receive)
-		prepare_raw(rank, pool);
-	for (int turn = 0; turn < WARM_TURNS + COUNTED_TURNS; turn++) {
-		if (!rank)
-			(turn < WARM_TURNS ? scenario->send : counted_send)();
-		group_barrier();
-		if (rank)
-			(turn < WARM_TURNS ? scenario->receive : counted_receive)();
-		group_barrier();
-	}
 }
 
 int main(int argc, char **argv)
 {
-	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(scenarios); i++)
+	for (size_t i = 0; argc == 3 && i < ARRAY_SIZE(scenarios); i++)
 		if (!strcmp(argv[1], scenarios[i].name))
 			scenario = &scenarios[i];
 	if (!scenario)
-		errx(2, "usage: bench-instructions rc|ud|engine");
-	if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets))
-		err(EXIT_FAILURE, "cannot make a socket pair");
-	qp_numbers = group_shared_memory(2 * sizeof(*qp_numbers));
-	group_run(2, member);
-	printf("%d\n", COUNTED_TURNS * TURN_MESSAGES);
+		errx(2, "usage: bench-instructions rc|ud|engine MESSAGES");
+	open_end(&sender);
+	open_end(&receiver);
+	connect_end(&sender, &receiver);
+	connect_end(&receiver, &sender);
+	if (!scenario->on_receive)
+		prepare_raw();
+	for (int turn = 0; turn < WARM_TURNS; turn++)
+		scenario->turn();
+	counted_turns(strtol(argv[2], NULL, 10) / TURN_MESSAGES);
 	return EXIT_SUCCESS;
 }

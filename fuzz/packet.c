@@ -102,7 +102,7 @@ static struct ibv_sge any_range(void)
 /* Most lie near a number that the QP is waiting for. */
 static uint32_t any_psn(uint32_t side, bool response)
 {
-	const struct conn *conn = to_qp(ends[side].qp)->conn;
+	const struct conn *conn = conn_of(to_qp(ends[side].qp));
 	uint32_t choice = next();
 
 	if (!conn || choice >= 248)
@@ -146,7 +146,7 @@ static void send_raw_bytes(uint32_t side)
 static void send_forgery(uint32_t side)
 {
 	static char bytes[MAX_PACKET_BYTES];
-	const struct conn *conn = to_qp(ends[side].qp)->conn;
+	const struct conn *conn = conn_of(to_qp(ends[side].qp));
 	uint32_t choice = next();
 	struct packet packet = { .transport = conn ? conn->transport : TRANSPORT_UD,
 				 .operation = (uint8_t)(next() % OP_COUNT),

@@ -19,6 +19,8 @@ sources -name '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=(cl
 echo "shellcheck"
 sources -name '*.sh' -o -name '*.bash' -o -path .ci/run |
 	xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR || failed+=(shellcheck)
+echo "layers"
+scripts/layers.sh || failed+=(layers)
 echo "clang-tidy"
 # One file a run and one command a file, or the analyzer loses track of va_start from the second on.
 # Its count of the warnings that it leaves out, those in system headers, is noise. The bound on the

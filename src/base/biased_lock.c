@@ -1,62 +1,89 @@
-/* Granting a thread the favour of the lock, and taking it away. */
+/* Biasing a lock towards a thread, and revoking that. */
 #include "base/biased_lock.h"
 
-#include "base/barrier.h"
+#include "base/clock.h"
 
 #include <errno.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* So many turns in a row save more than the membarrier that may follow them costs. */
-#define FAVOUR_STREAK 512U
-#define SEATS 64U /* later threads are never favoured */
+#define BIAS_STREAK 512U
+#define SLOTS 256U /* later threads get no bias */
 
-__thread struct lock_seat *own_lock_seat;
+__thread struct lock_slot *own_lock_slot;
+
+/* False if the kernel, or a seccomp filter, refuses. It leaves errno alone. */
+static bool membarrier(enum membarrier_cmd command)
+{
+	int error = errno;
+	bool granted = !syscall(SYS_membarrier, command, 0, 0);
+
+	errno = error;
+	return granted;
+}
 
 void biased_lock_enable(struct biased_lock *lock)
 {
-	lock->can_favour = barrier_request(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+	lock->can_bias = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
-static void end_favour(struct biased_lock *lock, struct lock_seat *seat)
+static bool is_inside(const struct biased_lock *lock, struct lock_slot *slot)
 {
-	int error = errno;
+	return atomic_load_explicit(&slot->inside, memory_order_acquire) == lock;
+}
 
-	atomic_store(&lock->favoured, NULL);
-	if (!barrier_request(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
-		/* A seccomp filter has come since. No store stays unseen for this long. */
-		lock->can_favour = false;
-		barrier_outwait(NS_PER_MS);
+/* The caller holds the plain lock. */
+static void revoke_bias(struct biased_lock *lock)
+{
+	struct lock_slot *slot = atomic_load_explicit(&lock->bias, memory_order_relaxed);
+
+	if (slot && slot != own_lock_slot) {
+		int error = errno;
+
+		atomic_store(&lock->bias, NULL);
+		lock->streak = 0;
+		if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+			/* A seccomp filter has come since. No store stays unseen for this long. */
+			lock->can_bias = false;
+			for (uint64_t start_ns = clock_now_ns();
+			     clock_now_ns() - start_ns < NS_PER_MS;)
+				cpu_relax();
+		}
+		for (uint32_t turn = 0; is_inside(lock, slot); turn++)
+			lock_back_off(turn);
+		errno = error;
 	}
-	for (uint32_t turn = 0; atomic_load_explicit(&seat->inside, memory_order_acquire); turn++)
-		lock_back_off(turn);
-	errno = error;
+	lock->holder = NULL;
 }
 
 static void count_turn(struct biased_lock *lock)
 {
-	static struct lock_seat seats[SEATS];
-	static _Atomic uint32_t seats_used; /* by the holder of any lock */
+	static struct lock_slot slots[SLOTS];
+	static _Atomic uint32_t slots_used; /* by the holder of any lock */
 
-	lock->streak = lock->last_thread == &own_lock_seat ? lock->streak + 1 : 0;
-	lock->last_thread = &own_lock_seat;
-	if (lock->streak < FAVOUR_STREAK || !lock->can_favour)
+	lock->streak = lock->last_thread == &own_lock_slot ? lock->streak + 1 : 0;
+	lock->last_thread = &own_lock_slot;
+	if (lock->streak < BIAS_STREAK || !lock->can_bias)
 		return;
-	if (!own_lock_seat && seats_used < SEATS) {
-		uint32_t seat = seats_used++;
+	if (!own_lock_slot && slots_used < SLOTS) {
+		uint32_t slot = slots_used++;
 
-		own_lock_seat = seat < SEATS ? &seats[seat] : NULL;
+		own_lock_slot = slot < SLOTS ? &slots[slot] : NULL;
 	}
-	atomic_store_explicit(&lock->favoured, own_lock_seat, memory_order_relaxed);
+	atomic_store_explicit(&lock->bias, own_lock_slot, memory_order_relaxed);
+}
+
+void biased_lock_seize(struct biased_lock *lock)
+{
+	lock_take(&lock->lock);
+	revoke_bias(lock);
 }
 
 void biased_lock_take_slowly(struct biased_lock *lock)
 {
-	lock_take(&lock->lock);
-
-	struct lock_seat *favoured = atomic_load_explicit(&lock->favoured, memory_order_relaxed);
-
-	if (favoured)
-		end_favour(lock, favoured);
-	lock->holder = NULL;
+	biased_lock_seize(lock);
 	count_turn(lock);
 }
 
@@ -65,14 +92,12 @@ bool biased_lock_try(struct biased_lock *lock)
 	if (!lock_try(&lock->lock))
 		return false;
 
-	struct lock_seat *favoured = atomic_load_explicit(&lock->favoured, memory_order_relaxed);
+	struct lock_slot *slot = atomic_load_explicit(&lock->bias, memory_order_relaxed);
 
-	if (favoured && atomic_load_explicit(&favoured->inside, memory_order_relaxed)) {
+	if (slot && is_inside(lock, slot)) {
 		lock_drop(&lock->lock);
 		return false;
 	}
-	if (favoured)
-		end_favour(lock, favoured);
-	lock->holder = NULL;
+	revoke_bias(lock);
 	return true;
 }

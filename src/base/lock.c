@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { COURTESY_TURNS = 16, SPIN_TURNS = 200, YIELD_TURNS = SPIN_TURNS + 4 };
+enum { FAIR_TURNS = 16, SPIN_TURNS = 200, YIELD_TURNS = SPIN_TURNS + 4 };
 
 void lock_back_off(uint32_t turn)
 {
@@ -25,7 +25,7 @@ void lock_take_slowly(struct lock *lock)
 {
 	/* Those who were waiting go first, or a thread that posts in a loop would starve them. */
 	for (uint32_t turn = 0;
-	     turn < COURTESY_TURNS && atomic_load_explicit(&lock->waiters, memory_order_relaxed);
+	     turn < FAIR_TURNS && atomic_load_explicit(&lock->waiters, memory_order_relaxed);
 	     turn++)
 		cpu_relax();
 	atomic_fetch_add(&lock->waiters, 1);

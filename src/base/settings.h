@@ -17,6 +17,7 @@ enum setting_id {
 	SETTING_FAULT,
 	SETTING_PROFILE,
 	SETTING_TIMEOUT_SCALE,
+	SETTING_COPY,
 	SETTING_COUNT
 };
 
@@ -37,6 +38,9 @@ const char *setting_value(enum setting_id id);
 
 /* For a setting that takes a whole number: its value, or `otherwise` if it is unset or invalid. */
 unsigned int setting_number(enum setting_id id, unsigned int otherwise);
+
+/* ADVERB_COPY's place among direct, shared, ring and streamed; or -1 for auto. */
+int setting_copy_method(void);
 
 /* The first setting whose variable holds an invalid value, or NULL. */
 const struct setting *settings_first_invalid(void);

@@ -189,7 +189,7 @@ TEST(process_of_another_user_is_out_of_reach, .closed = true, .queues.impatient 
 
 	/* The requester stays root, whom the kernel would let through. */
 	if (is(RESPONDER) && setresuid(nobody, nobody, nobody))
-		skip_test("cannot change the user");
+		skip_for_lack("cannot change the user");
 	open_end(end, 0);
 	check_unanswered(end);
 	on(RESPONDER) {

@@ -54,15 +54,32 @@ TEST(arming_ignores_entries_that_are_already_there, CHANNEL)
 		expect_notification(end);
 }
 
-/* perftest polls one batch for each event, and would otherwise wait for ever on the rest. */
-TEST(poll_that_leaves_entries_in_an_armed_cq_notifies, CHANNEL, .needs = SOFTWARE_DEVICE)
+TEST(poll_that_leaves_entries_in_an_armed_cq_brings_no_event, CHANNEL, .needs = SOFTWARE_DEVICE)
 {
 	deliver(end, 0);
 	deliver(end, 0);
 	on(RESPONDER) {
 		arm(end, ANY_COMPLETION);
 		expect_message(end, 0, 8);
-		expect_notification(end);
+		expect_no_notification(end);
+	}
+}
+
+/* perftest polls one batch for each event, and would otherwise wait for ever on the rest. */
+TEST(long_burst_is_paced_as_by_a_card, CHANNEL, .needs = SOFTWARE_DEVICE, .queues.depth = 64)
+{
+	struct ibv_wc wcs[16];
+
+	for (int i = 0; i < 48; i++)
+		deliver(end, 0);
+	on(RESPONDER) {
+		for (int left = 2; left >= 0; left--) {
+			arm(end, ANY_COMPLETION);
+			check_equal(ibv_poll_cq(end->cq, 16, wcs), 16);
+			if (left)
+				expect_notification(end);
+		}
+		expect_no_notification(end);
 	}
 }
 
@@ -363,10 +380,17 @@ TEST(sender_borrows_each_channel_until_it_is_destroyed, CHANNEL,
 
 	int before = count_descriptors();
 
+	/* Stopped, the responder cannot fire the CQ before the sender has seen it armed. */
 	for_each(link, links) {
-		if (is(RESPONDER))
+		on(RESPONDER) {
+			receive(*link, .length = 8);
 			arm(*link, ANY_COMPLETION);
-		deliver(*link, 0);
+		}
+		on(REQUESTER) {
+			stop_end(RESPONDER);
+			perform(*link, SEND, .length = 8);
+			resume_end(RESPONDER);
+		}
 		on(RESPONDER)
 			expect_notification(*link);
 	}

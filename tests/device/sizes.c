@@ -123,7 +123,7 @@ TEST(message_of_two_gibibytes_of_distinct_pages_arrives_whole, .needs = SOAK,
      .modes = MODE_PLAIN | MODE_MAPPED)
 {
 	if (proc_number("/proc/meminfo", "MemAvailable", 10) * KIB < 3 * LONGEST)
-		skip_test("too little free memory");
+		skip_for_lack("too little free memory");
 	meet();
 	move_longest_messages(end, add_mapping(end, NULL, LONGEST, in_mode(MODE_MAPPED)));
 }

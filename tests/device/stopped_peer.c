@@ -41,7 +41,8 @@ static void check_send_needs_nothing(struct end *end)
 		expect_message(end, 0, 8);
 }
 
-TEST(sends_need_nothing_from_a_target_that_was_stopped_after_tidying_up, STOPS | SHARED_MEMORY)
+TEST(sends_need_nothing_from_a_target_that_was_stopped_after_tidying_up, STOPS | SHARED_MEMORY,
+     .modes = DIRECT_MODES)
 {
 	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTS };
 

@@ -136,7 +136,7 @@ TEST(port_that_another_user_holds_is_in_use, .needs = WIRE | OWN_PROCESSES | ROO
 	const uid_t nobody = 65534;
 
 	if (is(RESPONDER) && setresuid(nobody, nobody, nobody))
-		skip_test("cannot change the user");
+		skip_for_lack("cannot change the user");
 	end->queues.unconnected = true;
 	open_end(end, 0);
 	on(RESPONDER)

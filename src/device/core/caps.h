@@ -2,6 +2,8 @@
 #pragma once
 #include "base/util.h"
 
+#include <infiniband/verbs.h>
+
 /* A QP or SRQ number is a node (a process on this host) and an index into that node's table. */
 #define INDEX_BITS 14
 #define INDEX_MASK ((1U << INDEX_BITS) - 1)
@@ -9,6 +11,8 @@
 #define NODE_SLOTS 1024U
 #define FIRST_NODE 1U /* node 0 would hold QP 0 and 1 */
 #define LAST_NODE 1022U /* node 1023 would hold the multicast QP */
+
+#define SHARDS 8U /* see core/shard.h */
 
 #define MULTICAST_QP 0xffffffU
 
@@ -40,4 +44,9 @@ static inline uint32_t node_of(uint32_t number)
 static inline uint32_t index_of(uint32_t number)
 {
 	return number & INDEX_MASK;
+}
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
 }

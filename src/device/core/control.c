@@ -1,4 +1,5 @@
-/* Notes on Unix sockets. The system calls are raw, because the wrappers can cancel a thread. */
+/* Control messages on Unix sockets. The system calls are raw, because the wrappers can cancel a
+ * thread. */
 #include "device/core/control.h"
 
 #include "base/file.h"
@@ -58,20 +59,20 @@ int control_accept(int listener)
 	return -1;
 }
 
-int control_send(int socket, const struct control *note, const int *fds, unsigned int fd_count)
+int control_send(int socket, const struct control *control, const int *fds, unsigned int fd_count)
 {
-	struct control versioned = *note;
+	struct control versioned = *control;
 	struct iovec body = { &versioned, sizeof(versioned) };
-	union ancillary control = { .bytes = { 0 } };
+	union ancillary ancillary = { .bytes = { 0 } };
 	struct msghdr message = { .msg_iov = &body, .msg_iovlen = 1 };
 
 	versioned.version = CONTROL_VERSION;
 	if (fd_count) {
-		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(fd_count * sizeof(int)),
-						   .cmsg_level = SOL_SOCKET,
-						   .cmsg_type = SCM_RIGHTS };
-		memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
-		message.msg_control = &control;
+		ancillary.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(fd_count * sizeof(int)),
+						     .cmsg_level = SOL_SOCKET,
+						     .cmsg_type = SCM_RIGHTS };
+		memcpy(CMSG_DATA(&ancillary.header), fds, fd_count * sizeof(int));
+		message.msg_control = &ancillary;
 		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
 	}
 	return syscall(SYS_sendmsg, socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno : 0;
@@ -100,17 +101,17 @@ static void refuse_version(int socket, uint16_t theirs)
 	control_send(socket, &(struct control){ 0 }, NULL, 0);
 }
 
-int control_receive(int socket, struct control *note, int *fds, unsigned int fd_count, int flags)
+int control_receive(int socket, struct control *control, int *fds, unsigned int fd_count, int flags)
 {
-	struct iovec body = { note, sizeof(*note) };
-	union ancillary control = { .bytes = { 0 } };
+	struct iovec body = { control, sizeof(*control) };
+	union ancillary ancillary = { .bytes = { 0 } };
 	struct msghdr message = { .msg_iov = &body,
 				  .msg_iovlen = 1,
-				  .msg_control = &control,
+				  .msg_control = &ancillary,
 				  .msg_controllen = CMSG_LEN(fd_count * sizeof(int)) };
 	long length;
 
-	/* A peer that ends with notes unread resets the socket, ahead of those that it sent. */
+	/* A peer that ends with messages unread resets the socket, ahead of those that it sent. */
 	do
 		length = syscall(SYS_recvmsg, socket, &message,
 				 MSG_DONTWAIT | MSG_CMSG_CLOEXEC | flags);
@@ -118,13 +119,13 @@ int control_receive(int socket, struct control *note, int *fds, unsigned int fd_
 	memset(fds, -1, fd_count * sizeof(int));
 	if (length < 0)
 		return errno;
-	if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
-		memcpy(fds, CMSG_DATA(&control.header),
-		       min_u64(control.header.cmsg_len - CMSG_LEN(0), fd_count * sizeof(int)));
-	if (length == sizeof(*note) && note->version == CONTROL_VERSION)
+	if (message.msg_controllen && ancillary.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&ancillary.header),
+		       min_u64(ancillary.header.cmsg_len - CMSG_LEN(0), fd_count * sizeof(int)));
+	if (length == sizeof(*control) && control->version == CONTROL_VERSION)
 		return 0;
 	control_close_fds(fds, fd_count);
-	if (length >= (long)sizeof(note->version) && note->version != CONTROL_VERSION)
-		refuse_version(socket, note->version);
+	if (length >= (long)sizeof(control->version) && control->version != CONTROL_VERSION)
+		refuse_version(socket, control->version);
 	return length ? EPROTO : EPIPE;
 }

@@ -4,33 +4,34 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Covers the notes, the tables, a link's memory and records, and the port's seating. */
-#define CONTROL_VERSION 2
-#define CONTROL_FDS 2 /* in any note but the vault's */
+/* Covers these messages, the tables, the rings and their records, and the port's slots. */
+#define CONTROL_VERSION 3
+#define CONTROL_FDS 3 /* in any message but the port's */
 #define MAX_CONTROL_FDS 130
 
 enum control_kind {
-	CONTROL_HELLO = 1, /* id: the caller's node; value: its nonce; with its tables */
-	CONTROL_WELCOME, /* value: the size of a ring; with the tables and the link's memory */
-	CONTROL_DOORBELL,
+	/* id: the caller's node; value: its nonce; with its tables and its folder in /proc */
+	CONTROL_HELLO = 1,
+	CONTROL_WELCOME, /* value: a ring's size; with the tables, the rings and the folder */
+	CONTROL_DOORBELL, /* id: a CQ whose channel is wanted, or NO_INDEX; value: whether urgent */
 	CONTROL_CHANNEL, /* id: a completion channel; with its descriptor, or without if it is gone
 			  */
-	CONTROL_REGION_WANTED, /* id: a region */
-	CONTROL_REGION, /* id: a region; value: its size; with its memfd */
-	CONTROL_REGION_GONE, /* id: a region */
+	CONTROL_FILE_WANTED, /* id: a mappable file */
+	CONTROL_FILE, /* id: the same; value: its size; with its memfd */
+	CONTROL_FILE_GONE,
 	CONTROL_PORT, /* see roce/port.c */
 };
 
 struct control {
 	uint16_t version; /* filled in by control_send() */
 	uint8_t kind;
-	uint8_t peers; /* in a hello: how many links the caller has, saturated */
+	uint8_t peers; /* in a hello: how many the caller has, saturated */
 	uint32_t id;
 	uint64_t value;
 	uint64_t fabric; /* in a hello */
 };
 
-/* A socket for notes, which never blocks; or -1 with errno. */
+/* A socket for control messages, which never blocks; or -1 with errno. */
 int control_socket(void);
 
 /* The next connection; or -1 with errno, which is EACCES if it was another user's. */
@@ -40,12 +41,13 @@ int control_accept(int listener);
 bool control_peer_is_same_user(int socket, pid_t *pid);
 
 /* Never waits. Returns 0 or an errno. */
-int control_send(int socket, const struct control *note, const int *fds, unsigned int fd_count);
+int control_send(int socket, const struct control *control, const int *fds, unsigned int fd_count);
 
 /*
  * Never waits. Returns 0, EAGAIN if there is none, or another errno if the socket is of no more
  * use. A descriptor that did not come is -1.
  */
-int control_receive(int socket, struct control *note, int *fds, unsigned int fd_count, int flags);
+int control_receive(int socket, struct control *control, int *fds, unsigned int fd_count,
+		    int flags);
 
 void control_close_fds(const int *fds, unsigned int fd_count);

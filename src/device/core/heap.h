@@ -1,7 +1,6 @@
 /* Hands out ranges of the tables' heap, first fit. Its own records are private to the process. */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/util.h"
 
 struct heap {
 	struct hole *holes; /* in order of offset, none adjacent */

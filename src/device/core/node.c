@@ -1,28 +1,57 @@
-/* The life of the node: made on demand, ended with the last context, forgotten in a child. */
+/* The node's tables and its lock. */
 #include "device/core/node.h"
 
-#include "base/barrier.h"
 #include "base/clock.h"
-#include "base/stats.h"
 #include "device/core/memfd.h"
-#include "device/core/progress.h"
-#include "device/roce/mad.h"
-#include "device/roce/roce.h"
-#include "device/shm/shm.h"
-#include "device/verbs/hooks.h"
 
-#include <pthread.h>
+#include <assert.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-struct node node = { .tables_fd = -1, .waiting = { &node.waiting, &node.waiting } };
-
-/* Held around node.lock by whoever may end the node, which has to wait for the thread. */
-static pthread_mutex_t life_mutex = PTHREAD_MUTEX_INITIALIZER;
+struct node node = { .tables_fd = -1 };
 
 static uint64_t random_pool[32];
 static size_t random_left;
+
+struct shard *shard_lock_slowly(struct shard *_Atomic *place)
+{
+	for (;;) {
+		struct shard *shard = load_relaxed(place);
+
+		biased_lock_take(&shard->lock);
+		if (shard == load_relaxed(place))
+			return shard;
+		shard_unlock(shard);
+	}
+}
+
+void node_lock(void)
+{
+	for_each_shard(shard)
+		biased_lock_seize(&shard->lock);
+	node.is_locked = true;
+}
+
+bool node_try_lock(void)
+{
+	for_each_shard(shard) {
+		if (biased_lock_try(&shard->lock))
+			continue;
+		for (struct shard *held = node.shards; held < shard; held++)
+			shard_unlock(held);
+		return false;
+	}
+	return node.is_locked = true;
+}
+
+void node_unlock(void)
+{
+	assert(node.is_locked);
+	node.is_locked = false;
+	for_each_shard(shard)
+		shard_unlock(shard);
+}
 
 uint64_t node_random(void)
 {
@@ -35,7 +64,7 @@ uint64_t node_random(void)
 	return random_pool[--random_left];
 }
 
-static void free_tables(void)
+void node_free(void)
 {
 	table_free(&node.qps);
 	table_free(&node.srqs);
@@ -50,7 +79,20 @@ static void free_tables(void)
 	node.tables = NULL;
 	node.tables_fd = -1;
 	node.number = 0;
-	list_init(&node.waiting);
+	for_each_shard(shard) {
+		store_relaxed(&shard->work_pending, false);
+		store_relaxed(&shard->has_sockets, false);
+	}
+}
+
+void node_forget(void)
+{
+	node.tables = NULL;
+	node_free();
+	node.generation++;
+	random_left = 0;
+	for_each_shard(shard)
+		store_relaxed(&shard->lock.lock.waiters, 0);
 }
 
 int node_prepare(void)
@@ -67,90 +109,17 @@ int node_prepare(void)
 	    !table_init(&node.mws, MAX_MW, (uint32_t)node_random())) {
 		int error = errno;
 
-		free_tables();
+		node_free();
 		return error;
 	}
-	biased_lock_enable(&node.lock);
-	node.tables->takes_barriers = barrier_request(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
+	for_each_shard(shard) {
+		shard->index = (uint32_t)(shard - node.shards);
+		shard->cq_count = 0;
+		list_init(&shard->waiting);
+		store_relaxed(&shard->leader, shard);
+		biased_lock_enable(&shard->lock);
+	}
 	node.tables->nonce = node_random() | 1;
 	node.tables->nonce_address = (uintptr_t)&node.tables->nonce;
 	return 0;
-}
-
-int node_join(void)
-{
-	int error = node_prepare();
-
-	if (!error)
-		error = progress_start();
-	return error || node.number ? error : shm_start();
-}
-
-static void before_fork(void)
-{
-	pthread_mutex_lock(&life_mutex);
-	biased_lock_take_slowly(&node.lock); /* so that no other thread holds any part of it */
-	inspect_before_fork();
-}
-
-static void after_fork_in_parent(void)
-{
-	inspect_after_fork(false);
-	node_unlock();
-	pthread_mutex_unlock(&life_mutex);
-}
-
-/* A child that kept the sockets would keep the node's number taken and hide its death. */
-static void after_fork_in_child(void)
-{
-	inspect_after_fork(true);
-	progress_forget();
-	inspect_stop();
-	cm_forget();
-	roce_stop(true);
-	shm_forget();
-	node.tables = NULL; /* not inherited */
-	free_tables();
-	node.generation++;
-	random_left = 0;
-	store_relaxed(&node.lock.lock.waiters, 0);
-	after_fork_in_parent();
-}
-
-static void watch_forks(void)
-{
-	stats_watch_forks();
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
-
-void node_watch_forks(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, watch_forks);
-}
-
-void node_hold(void)
-{
-	node_watch_forks();
-	pthread_mutex_lock(&life_mutex);
-	node.contexts++;
-	pthread_mutex_unlock(&life_mutex);
-}
-
-void node_release(void)
-{
-	pthread_mutex_lock(&life_mutex);
-	if (!--node.contexts) {
-		progress_stop();
-		node_lock();
-		inspect_stop();
-		roce_stop(false);
-		shm_stop();
-		progress_forget();
-		free_tables();
-		stats_end();
-		node_unlock();
-	}
-	pthread_mutex_unlock(&life_mutex);
 }

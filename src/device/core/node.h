@@ -1,41 +1,39 @@
-/* The node: this process as the device knows it. One lock covers it and every object. */
+/*
+ * The node: this process as the device knows it. Its lock is the locks of all shards. Set-up and
+ * teardown take it, so whatever they change can be read under the lock of any one shard.
+ */
 #pragma once
-#include "base/biased_lock.h"
-#include "base/list.h"
 #include "device/core/heap.h"
+#include "device/core/shard.h"
 #include "device/core/table.h"
 #include "device/core/tables.h"
 
 #include <errno.h>
 
 struct node {
-	struct biased_lock lock;
 	/* Grows in a forked child, which must leave its parent's objects alone. */
 	uint32_t generation;
-	/* Set by a poll, cleared by the progress thread; neither needs the lock. */
-	_Atomic bool polled;
-	/* There is work that no arriving record will announce. Polls read it without the lock. */
-	_Atomic bool restless;
-	struct tables *tables; /* NULL until the first object that needs them */
 	uint32_t number; /* 0 until the first QP or XRC SRQ */
+	struct tables *tables; /* NULL until the first object that needs them */
 	int tables_fd;
-	uint32_t contexts;
-	struct list waiting; /* QPs with unfinished requests */
+	bool is_locked;
 	struct table qps, srqs, cqs, mrs, mws;
 	struct heap heap;
+	struct shard shards[SHARDS];
 };
 
-extern struct node node;
+extern __attribute__((visibility("hidden"))) struct node node;
 
-static inline void node_lock(void)
-{
-	biased_lock_take(&node.lock);
-}
+/* What a process has only one of lies here: the wire, the connection manager and the checker. */
+#define COMMON_SHARD (&node.shards[0])
 
-static inline void node_unlock(void)
-{
-	biased_lock_drop(&node.lock);
-}
+#define for_each_shard(shard) \
+	for (struct shard * (shard) = node.shards; (shard) < node.shards + SHARDS; (shard)++)
+
+/* The caller holds no shard. */
+void node_lock(void);
+bool node_try_lock(void);
+void node_unlock(void);
 
 /* Takes the lock, unless the object of that generation is a parent process's. */
 static inline bool node_enter(uint32_t generation)
@@ -44,6 +42,14 @@ static inline bool node_enter(uint32_t generation)
 		return false;
 	node_lock();
 	return true;
+}
+
+/* For a request that needs the whole node. If that is not held, the QP will be run again with it.
+ */
+static inline bool node_is_held_for(struct shard *shard)
+{
+	shard->needs_node |= !node.is_locked;
+	return node.is_locked;
 }
 
 /* Sets errno as well, which rdma-core does and some programs rely on. */
@@ -60,15 +66,17 @@ static inline void *null_failure(int error)
 	return NULL;
 }
 
-/* To be called before the lock is first taken. */
-void node_watch_forks(void);
+/* The rest needs the lock. This makes the tables, and returns 0 or an errno. */
+int node_prepare(void);
+void node_free(void);
+uint64_t node_random(void);
+/* In a forked child, which has inherited the lock as held and not the tables. */
+void node_forget(void);
 
+/* Hooks, which runtime/ fills. This one is to be called before the lock is first taken. */
+void node_watch_forks(void);
 /* These two count open contexts and take the lock. The last release frees all that a node holds. */
 void node_hold(void);
 void node_release(void);
-
-/* Makes the tables; node_join() also makes the node reachable. Both return 0 or an errno. */
-int node_prepare(void);
+/* Makes the node reachable, under the lock. Returns 0 or an errno. */
 int node_join(void);
-
-uint64_t node_random(void);

@@ -2,8 +2,8 @@
 #include "device/core/profile.h"
 
 #include "base/settings.h"
+#include "device/core/caps.h"
 #include "device/core/refusal.h"
-#include "device/verbs/device.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 /*
  * Why a verb fails. A check that refuses a call says so here, in words that --check passes on, and
- * that otherwise cost nothing. The node's lock may be held or not.
+ * that otherwise cost nothing. The first three functions are hooks, which inspect/ fills.
  */
 #pragma once
 #include "base/check_spec.h"
@@ -42,14 +42,3 @@ struct flag_names {
 /* "IBV_QP_AV | IBV_QP_PORT", or "0". */
 struct flag_names attribute_names(uint32_t mask);
 struct flag_names access_names(uint32_t access);
-
-/* refuse_post.c: the refusals of a post, kept out of its way. Each returns the errno. */
-struct qp;
-struct send_wqe;
-
-int refuse_full_send_queue(const struct qp *qp) __attribute__((cold));
-int refuse_long_list(size_t count, const char *field, uint32_t most) __attribute__((cold));
-int refuse_inline(const struct qp *qp, const struct send_wqe *wqe, size_t more_bytes)
-	__attribute__((cold));
-int refuse_early_send(const struct qp *qp) __attribute__((cold));
-int refuse_receive(const struct qp *qp) __attribute__((cold));

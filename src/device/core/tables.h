@@ -1,38 +1,53 @@
 /*
  * The tables of a node, in a sparse memfd that its peers map. They hold what a card would know
- * about a process, so that a requester can decide the outcome of a request while the responder's
- * program sleeps. The owner writes every field, unless a comment says otherwise.
+ * about a process, so that a requester can carry out a request itself while the responder's
+ * program does not run. The owner writes every field, unless a comment says otherwise.
  */
 #pragma once
 #include "device/core/atomic.h"
 #include "device/core/caps.h"
 
 #include <infiniband/verbs.h>
+#include <linux/futex.h>
 
 #define HEAP_BYTES (256 * MIB)
 #define HEAP_UNIT_BYTES 128U
 
-/* How soon a node will look at its rings without being called. */
+/* How soon a node's progress thread will look at its rings without being called. */
 enum attention {
 	ATTENTION_ASLEEP, /* never */
-	ATTENTION_NAPPING, /* its program was polling lately, and its thread looks every tick */
-	ATTENTION_AWAKE, /* its thread is spinning */
+	ATTENTION_TICKING,
+	ATTENTION_AWAKE, /* it is spinning */
+};
+
+/* Whether the program polls a shard, so that a requester can leave requests in the ring. */
+enum polling {
+	POLLING_NOT,
+	POLLING_NOW,
+	POLLING_MISSED, /* it seemed to, and a requester has had to take its requests back */
+	POLLING_MISSED_LONG, /* the same, found out only by a progress thread */
+};
+
+struct shared_shard {
+	_Alignas(2 *
+		 CACHE_LINE) _Atomic uint32_t polling; /* a requester writes the last two values */
 };
 
 struct shared_mr {
 	_Atomic uint32_t key; /* 0 while free; released after the rest is filled in */
 	uint32_t pd;
 	uint32_t access;
-	uint32_t region; /* the mappable memfd that holds it, or 0 */
+	uint32_t file; /* the id of the mappable memfd that holds it, or 0 */
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
-	uint64_t region_offset;
+	uint64_t file_offset;
 };
 
 struct shared_mw {
 	struct shared_mr range; /* its key is 0 unless it is bound */
 	uint32_t qp; /* the index of the one QP that may use it, or NO_INDEX */
+	uint32_t last_key; /* whether or not it is still bound; 0 once the window is freed */
 };
 
 struct recv_wqe {
@@ -42,7 +57,7 @@ struct recv_wqe {
 	struct ibv_sge sge[];
 };
 
-/* Where a receive queue lies in the heap. An SRQ's slots follow a ring of their numbers. */
+/* Where a receive queue lies in the heap. An SRQ's slots follow its ring and its claims. */
 struct rq_shape {
 	uint32_t offset_bytes;
 	uint32_t slots; /* a power of two */
@@ -53,12 +68,11 @@ struct rq_shape {
 
 /* Intel's processors fetch lines in pairs, so each of the two counts has a pair to itself. */
 struct shared_rq {
-	/* Receives that messages have used. The sender writes it; an SRQ's by compare-and-swap. */
+	/* Receives that messages have used, written by whoever placed the last. An SRQ's may lag.
+	 */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t taken;
-	/* Released after the receive is filled in; acquired in rq_credits(). */
+	/* Released after the receive is filled in; acquired in rq_peek(). */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t posted;
-	/* Every receive so far is valid and holds this much, so that senders need not read them. */
-	_Atomic uint32_t sure_bytes;
 	_Atomic uint32_t limit; /* an SRQ's armed limit */
 	_Atomic uint32_t waiter; /* set by a sender: the node to wake at the next receive */
 };
@@ -99,7 +113,7 @@ struct xrc_domain {
 /* Where the completions of a receive queue go. */
 struct shared_sink {
 	uint16_t cq; /* the CQ's index if it has a channel, else NO_INDEX */
-	uint16_t eager; /* the owner must see each message soon, even if it does not poll */
+	uint16_t shard;
 };
 
 /* Two QPs talk through shared memory only if they have the same, and it is not the wire. */
@@ -121,13 +135,10 @@ struct shared_qp {
 	struct shared_sink sink;
 	struct rq_shape shape;
 	struct xrc_domain domain;
-	/* Written by the responder: the first of this QP's requests that it turned down. */
-	_Alignas(CACHE_LINE) _Atomic uint64_t refusal;
-	/* Likewise: the last message that it could not take, by the stamp of its last record. */
-	_Atomic uint64_t lost_message;
-	uint8_t peer_port; /* the owner's again: where its path leads, or 0 */
+	uint8_t peer_port; /* where its path leads, or 0 */
 	uint8_t path_mtu;
-	_Atomic uint32_t writes; /* for the peer's checker; see inspect/check/buffers.c */
+	/* For the peer's checker; see inspect/check/buffers.c. */
+	_Alignas(CACHE_LINE) _Atomic uint32_t writes;
 	struct shared_rq rq;
 };
 
@@ -146,7 +157,7 @@ struct shared_srq {
 
 struct shared_cq {
 	/* The arming, and above it a count of events. Whoever completes a request fires it. */
-	_Alignas(CACHE_LINE) _Atomic uint32_t notify;
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t notify;
 	uint32_t channel;
 };
 
@@ -160,14 +171,16 @@ struct shared_member {
 struct tables {
 	/* A robust futex of the progress thread: the kernel marks it at exit, SIGKILL and exec. */
 	_Atomic uint32_t life;
-	/* Grows whenever access is withdrawn, and is odd just before; see shm/guard.h. */
+	/* Grows whenever access is withdrawn; see shm/guard.h. */
 	_Atomic uint32_t revocations;
 	uint64_t nonce; /* tells this process from a later one with the same number */
 	uint64_t nonce_address;
 	int32_t pid, tid; /* in the owner's PID namespace; tid is the progress thread's */
+	int32_t proc_pid; /* as its /proc has it, or 0 */
 	_Atomic uint32_t members_used; /* all beyond are free */
-	bool takes_barriers; /* another process's membarrier reaches its threads */
+	_Atomic uint32_t rings_opened; /* a peer adds one when it has opened a ring to this node */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t attention;
+	struct shared_shard shards[SHARDS];
 	struct shared_qp qps[MAX_QP];
 	struct shared_srq srqs[MAX_SRQ];
 	struct shared_cq cqs[MAX_CQ];
@@ -176,3 +189,8 @@ struct tables {
 	struct shared_member members[MAX_MEMBERS];
 	_Alignas(4096) char heap[HEAP_BYTES];
 };
+
+static inline bool tables_owner_lives(struct tables *tables)
+{
+	return !(load_relaxed(&tables->life) & FUTEX_OWNER_DIED);
+}

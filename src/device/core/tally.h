@@ -1,7 +1,7 @@
 /*
  * An eventfd that counts undelivered events, so that a program can read, poll and epoll it, set
  * O_NONBLOCK and be interrupted as on a kernel's descriptor. The raw system calls are made under
- * the node's lock, where a cancellation point would leave it held.
+ * a lock, where a cancellation point would leave it held.
  */
 #pragma once
 #include <errno.h>

@@ -1,5 +1,4 @@
 /* Dropping, duplicating, reordering, corrupting and delaying packets on purpose. */
-#include "device/inspect/fault.h"
 
 #include "base/clock.h"
 #include "base/scan.h"
@@ -7,6 +6,7 @@
 #include "device/core/node.h"
 #include "device/core/progress.h"
 #include "device/inspect/internal.h"
+#include "device/verbs/sharding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,6 +56,9 @@ static int replace_faults(const char *text)
 
 	if (!fault_spec_parse(text, &spec))
 		return EINVAL;
+
+	for_each_shard(shard)
+		shard_make_common(load_relaxed(&shard->leader));
 
 	int error = take_up(&spec) ? inspect_enable(INSPECT_FAULTS) : 0;
 
@@ -122,7 +125,7 @@ static void hold(const struct fate *fate, fault_sender *send, const void *item, 
 	       container_of(later->prev, struct held, link)->due_ns > held->due_ns)
 		later = later->prev;
 	list_append(later, &held->link);
-	progress_defer();
+	progress_defer(COMMON_SHARD);
 }
 
 void fault_carry_out(const struct fate *fate, fault_sender *send, const void *item, size_t bytes)

@@ -1,8 +1,6 @@
 /* Faults that keep requests from the link, and completions from the program. */
 #include "base/clock.h"
-#include "device/core/progress.h"
 #include "device/inspect/internal.h"
-#include "device/verbs/retry.h"
 
 /* How often a held request looks whether those before it have completed. */
 #define TURN_NS (200 * NS_PER_US)
@@ -12,32 +10,32 @@ static struct list holding = { &holding, &holding };
 /* The wire loses the packets instead, and finds that out by itself. */
 static bool is_cut_off(const struct qp *qp)
 {
-	return ports_are_down && !qp->conn;
+	return ports_are_down && !conn_of(qp);
 }
 
 /* When the oldest held request is to be looked at again, or 0 if it is held no longer. */
-static uint64_t settle_oldest(struct qp *qp, uint64_t now_ns)
+static uint64_t release_oldest(struct qp *qp, uint64_t now_ns)
 {
 	struct sq *sq = &qp->sq;
 	uint32_t position = sq->head - sq->held;
-	const struct flight *flight = flight_at(qp, position);
-	enum ibv_wc_status doom = flight->doom;
-	uint64_t *silent_since_ns = &qp->inspected.silent_since_ns;
+	const struct inspected_request *request = inspected_at(qp, position);
+	enum ibv_wc_status doom = request->doom;
+	uint64_t *unheard_since_ns = &qp->inspected.unheard_since_ns;
 
-	if (now_ns < flight->due_ns)
-		return flight->due_ns;
+	if (now_ns < request->due_ns)
+		return request->due_ns;
 	if (!doom && is_cut_off(qp) && qp_is_reliable(qp)) {
-		*silent_since_ns = *silent_since_ns ?: now_ns;
-		if (now_ns - *silent_since_ns < silence_patience_ns(&qp->attr, 0))
+		*unheard_since_ns = *unheard_since_ns ?: now_ns;
+		if (!retry_has_timed_out(qp, now_ns - *unheard_since_ns, 0))
 			return now_ns + NS_PER_MS;
 		doom = IBV_WC_RETRY_EXC_ERR;
 	}
-	*silent_since_ns = 0;
+	*unheard_since_ns = 0;
 	if ((doom || is_cut_off(qp)) && (sq->done != position || qp->state != IBV_QPS_RTS))
 		return now_ns + TURN_NS;
 	sq->held--;
 	if (doom) {
-		sq_fail(qp, doom);
+		sq_fail_with_status(qp, CAUSE_INJECTED, doom);
 	} else if (is_cut_off(qp)) {
 		stats_add(qp->stats, STATS_QP_DROPS, 1);
 		sq->next++;
@@ -54,7 +52,7 @@ static void release(struct qp *qp, uint64_t now_ns)
 	/* Running those that were let go may bring the turn of one that is to fail. */
 	do {
 		before = qp->sq.held;
-		while (qp->sq.held && !(again_ns = settle_oldest(qp, now_ns)))
+		while (qp->sq.held && !(again_ns = release_oldest(qp, now_ns)))
 			;
 		if (qp->sq.held != before)
 			sq_run(qp);
@@ -73,10 +71,10 @@ void fault_hold_requests(struct qp *qp, uint32_t count)
 	/* A fatal fault runs other work, which must not find these requests. */
 	sq->held += count;
 	for (uint32_t position = sq->head - count; position != sq->head; position++) {
-		struct flight *flight = flight_at(qp, position);
+		struct inspected_request *request = inspected_at(qp, position);
 
-		fault_for_request(qp, sq_wqe(sq, position), flight);
-		troubled |= flight->due_ns || flight->doom || is_cut_off(qp);
+		fault_for_request(qp, sq_wqe(sq, position), request);
+		troubled |= request->due_ns || request->doom || is_cut_off(qp);
 	}
 	if (!troubled || qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_SQE) {
 		sq->held = 0;
@@ -114,8 +112,10 @@ uint32_t fault_shown_completions(struct cq *cq, uint32_t wanted)
 	fault_release_requests();
 	if (!faults.lag_ns)
 		return wanted;
-	store_relaxed(&node.polled, true);
-	progress_poll(cq, UINT32_MAX);
+	store_relaxed(&COMMON_SHARD->polled, true);
+	links_call(take_in, COMMON_SHARD);
+	if (load_relaxed(&COMMON_SHARD->work_pending))
+		shard_retry(COMMON_SHARD, true);
 	if (is_announced(cq))
 		return wanted;
 

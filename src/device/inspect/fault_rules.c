@@ -86,7 +86,7 @@ static void set_ports(bool down)
 static void kill_qp(struct qp *qp)
 {
 	qp_raise(qp, IBV_EVENT_QP_FATAL);
-	qp_settle_and_fail(qp);
+	qp_fail(qp);
 }
 
 static void kill_device(void)
@@ -97,7 +97,7 @@ static void kill_device(void)
 	raise_everywhere(IBV_EVENT_DEVICE_FATAL);
 	table_for_each(struct qp, qp, &node.qps)
 		if (qp_is_working(qp))
-			qp_settle_and_fail(qp);
+			qp_fail(qp);
 }
 
 static void strike_device(const struct fault_rule *rule)
@@ -177,32 +177,32 @@ int fault_for_call(uint32_t verb)
 	return error ? refusal_of_kind(FINDING_INJECTED, error, "ADVERB_FAULT asked for it") : 0;
 }
 
-static void meet_no_receive(const struct qp *qp, struct flight *flight, uint64_t duration_ns)
+static void meet_no_receive(const struct qp *qp, struct inspected_request *request,
+			    uint64_t duration_ns)
 {
-	const struct shared_qp *responder = qp->route.qp_link ? qp->route.responder : qp->shared;
-	uint64_t patience_ns = rnr_patience_ns(&qp->attr, responder->min_rnr_timer);
+	const struct shared_qp *responder = known_responder(qp) ?: qp->shared;
+	uint64_t limit_ns = retry_rnr_limit_ns(&qp->attr, responder->min_rnr_timer);
 
 	stats_add(qp->stats, STATS_QP_RNR, 1);
-	flight->due_ns =
-		max_u64(flight->due_ns, clock_now_ns() + min_u64(duration_ns, patience_ns));
-	if (duration_ns >= patience_ns)
-		flight->doom = IBV_WC_RNR_RETRY_EXC_ERR;
+	request->due_ns = max_u64(request->due_ns, clock_now_ns() + min_u64(duration_ns, limit_ns));
+	if (duration_ns >= limit_ns)
+		request->doom = IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
-void fault_for_request(struct qp *qp, const struct send_wqe *wqe, struct flight *flight)
+void fault_for_request(struct qp *qp, const struct send_wqe *wqe, struct inspected_request *request)
 {
 	bool can_meet_rnr = qp_is_reliable(qp) && opcode_rules[wqe->opcode].uses_receive;
 
-	flight->due_ns = faults.lag_ns ? clock_now_ns() + faults.lag_ns : 0;
-	flight->doom = IBV_WC_SUCCESS;
+	request->due_ns = faults.lag_ns ? clock_now_ns() + faults.lag_ns : 0;
+	request->doom = IBV_WC_SUCCESS;
 	for_each_rule(rule) {
 		if (rule->kind == FAULT_CALL || (rule->kind == FAULT_RNR && !can_meet_rnr) ||
 		    !strikes(rule))
 			continue;
 		if (rule->kind == FAULT_REQUEST)
-			flight->doom = rule->error;
+			request->doom = rule->error;
 		else if (rule->kind == FAULT_RNR)
-			meet_no_receive(qp, flight, rule->duration_ns);
+			meet_no_receive(qp, request, rule->duration_ns);
 		else if (rule->kind != FAULT_FATAL_QP)
 			strike_device(rule);
 		else if (qp_is_working(qp))

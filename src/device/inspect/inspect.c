@@ -6,7 +6,6 @@
 #include "device/core/profile.h"
 #include "device/core/progress.h"
 #include "device/inspect/check/check.h"
-#include "device/inspect/fault.h"
 #include "device/inspect/trace.h"
 #include "device/roce/packet.h"
 
@@ -144,8 +143,6 @@ int inspect_enable(uint32_t what)
 
 	if (error)
 		return error;
-	table_for_each(struct qp, qp, &node.qps)
-		qp->route.express = false;
 	if (atomic_fetch_or(&inspection, what))
 		return 0;
 	list_for_each(link, &contexts)
@@ -167,12 +164,13 @@ void inspect_reset(struct qp *qp)
 	own->traced_psns = 0;
 	own->failure = NULL;
 	own->explained = false;
+	own->explained_until = qp->sq.head;
 }
 
-bool inspect_requests(struct qp *qp, uint32_t first, uint32_t count)
+static bool inspect_requests(struct qp *qp, uint32_t first, uint32_t count)
 {
-	if (!qp->inspected.flights &&
-	    !(qp->inspected.flights = calloc(qp->sq.mask + 1, sizeof(struct flight))))
+	if (!qp->inspected.requests &&
+	    !(qp->inspected.requests = calloc(qp->sq.mask + 1, sizeof(struct inspected_request))))
 		return false;
 
 	bool checks = inspecting(INSPECT_CHECK);
@@ -181,7 +179,7 @@ bool inspect_requests(struct qp *qp, uint32_t first, uint32_t count)
 	if (checks && unlikely(!first && count))
 		check_cq_size(qp, sq_wqe(&qp->sq, 0)->flags & IBV_SEND_SIGNALED);
 	for (uint32_t position = first; position != first + count; position++) {
-		*flight_at(qp, position) = (struct flight){ .stack = stack };
+		*inspected_at(qp, position) = (struct inspected_request){ .stack = stack };
 		if (checks)
 			check_new_request(qp, position);
 		if (inspecting(INSPECT_TRACE))
@@ -196,12 +194,12 @@ void inspect_post(struct qp *qp, uint32_t count)
 		fault_hold_requests(qp, count);
 }
 
-void inspect_outcome(struct qp *qp, enum ibv_wc_status status)
+void inspect_outcome(struct qp *qp, enum cause cause, enum ibv_wc_status status)
 {
 	if (inspecting(INSPECT_TRACE))
 		trace_response(qp, qp->sq.done, status);
 	if (unlikely(status))
-		IF_CHECKING(explain_failed_request(qp, status));
+		IF_CHECKING(explain_failed_request(qp, cause, status));
 }
 
 bool inspect_packet(const struct envelope *envelope, const struct flow *flow, const char *bytes,
@@ -216,7 +214,6 @@ bool inspect_packet(const struct envelope *envelope, const struct flow *flow, co
 		trace_packet(envelope, flow, (uint16_t)(identification < 0 ? 0 : identification),
 			     bytes, length, true);
 	}
-	IF_CHECKING(check_packet(bytes, length));
 	return true;
 }
 

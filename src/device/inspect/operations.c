@@ -99,10 +99,11 @@ static int wr_complete(struct ibv_qp_ex *ex)
 static void note_receives(uint32_t generation, struct qp *qp, struct rq *rq,
 			  const struct ibv_recv_wr *wr)
 {
-	if (!inspecting(INSPECT_CHECK) || !node_enter(generation))
+	if (!inspecting(INSPECT_CHECK) || generation != node.generation)
 		return;
+	shard_lock(&COMMON_SHARD->leader);
 	check_new_receives(qp, rq, wr);
-	node_unlock();
+	shard_unlock(COMMON_SHARD);
 }
 
 static int post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)

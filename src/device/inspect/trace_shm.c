@@ -4,7 +4,6 @@
  */
 #include "device/inspect/internal.h"
 #include "device/inspect/trace.h"
-#include "device/roce/conn.h"
 
 #define FIRST_SOURCE_PORT 0xc000U
 
@@ -50,27 +49,27 @@ static uint8_t transport_of(const struct qp *qp)
 	return transports[qp->type];
 }
 
-static uint32_t piece_bytes(const struct qp *qp)
+static uint32_t payload_bytes_of(const struct qp *qp)
 {
 	return qp->type == IBV_QPT_UD ? MTU_BYTES : mtu_bytes(qp->attr.path_mtu);
 }
 
 static uint32_t psns_of(const struct qp *qp, const struct send_wqe *wqe)
 {
-	return wqe->length ? (wqe->length - 1) / piece_bytes(qp) + 1 : 1;
+	return wqe->length ? (wqe->length - 1) / payload_bytes_of(qp) + 1 : 1;
 }
 
 /* Whether a card would put it on the wire, and this device does not. */
 static bool is_traced(struct qp *qp, struct send_wqe *wqe, struct extents *local)
 {
-	return !qp->conn && !opcode_rules[wqe->opcode].local &&
+	return !conn_of(qp) && !opcode_rules[wqe->opcode].local &&
 	       (qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_SQD) &&
 	       (qp->type != IBV_QPT_UD || !device_is_roce(qp_device(qp)) ||
 		device_path_is_local(qp_device(qp), &wqe->path)) &&
 	       !sq_check_local(qp, wqe, local);
 }
 
-static uint8_t question_operation(uint32_t opcode)
+static uint8_t request_operation(uint32_t opcode)
 {
 	if (opcode == IBV_WR_RDMA_READ)
 		return OP_READ;
@@ -81,19 +80,19 @@ void trace_request(struct qp *qp, uint32_t position)
 {
 	struct send_wqe *wqe = sq_wqe(&qp->sq, position);
 	const struct opcode_rule *rule = &opcode_rules[wqe->opcode];
-	struct flight *flight = flight_at(qp, position);
+	struct inspected_request *request = inspected_at(qp, position);
 	bool datagram = qp->type == IBV_QPT_UD, adds = wqe->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 	struct extents local;
 
-	flight->traced = is_traced(qp, wqe, &local);
-	if (!flight->traced)
+	request->traced = is_traced(qp, wqe, &local);
+	if (!request->traced)
 		return;
-	flight->psn = qp->attr.sq_psn + qp->inspected.traced_psns;
+	request->psn = qp->attr.sq_psn + qp->inspected.traced_psns;
 	qp->inspected.traced_psns += psns_of(qp, wqe);
 
 	struct packet packet = { .transport = transport_of(qp),
 				 .qp_num = datagram ? wqe->destination : qp->attr.dest_qp_num,
-				 .psn = flight->psn,
+				 .psn = request->psn,
 				 .qkey = wqe->qkey,
 				 .source_qp_num = qp->number,
 				 .srq_num = wqe->destination,
@@ -106,11 +105,13 @@ void trace_request(struct qp *qp, uint32_t position)
 	for (uint32_t offset = 0, last = false; !last;
 	     offset += packet.payload_bytes, packet.psn++) {
 		packet.payload_bytes =
-			rule->answered ? 0 : min_u32(wqe->length - offset, piece_bytes(qp));
-		last = rule->answered || offset + packet.payload_bytes == wqe->length;
-		packet.operation = rule->answered ? question_operation(wqe->opcode)
-						  : message_operation(rule->remote_access, !offset,
-								      last, rule->with_imm);
+			rule->has_response ? 0
+					   : min_u32(wqe->length - offset, payload_bytes_of(qp));
+		last = rule->has_response || offset + packet.payload_bytes == wqe->length;
+		packet.operation = rule->has_response
+					   ? request_operation(wqe->opcode)
+					   : message_operation(rule->remote_access, !offset, last,
+							       opcode_has_imm(wqe->opcode));
 		if (last && wqe->opcode == IBV_WR_SEND_WITH_INV)
 			packet.operation = offset ? OP_SEND_LAST_INV : OP_SEND_ONLY_INV;
 		packet.solicited = last && rule->uses_receive && (wqe->flags & IBV_SEND_SOLICITED);
@@ -126,7 +127,8 @@ static uint8_t syndrome_of(const struct qp *qp, enum ibv_wc_status status)
 	case IBV_WC_SUCCESS:
 		return SYNDROME_ACK | SYNDROME_NO_CREDITS;
 	case IBV_WC_RNR_RETRY_EXC_ERR:
-		return SYNDROME_RNR | (qp->route.qp_link ? qp->route.responder->min_rnr_timer : 0);
+		return SYNDROME_RNR |
+		       (known_responder(qp) ? known_responder(qp)->min_rnr_timer : 0);
 	case IBV_WC_REM_INV_REQ_ERR:
 		return SYNDROME_NAK | NAK_INVALID;
 	case IBV_WC_REM_ACCESS_ERR:
@@ -143,7 +145,7 @@ static void emit_read_responses(const struct qp *qp, struct packet *packet,
 {
 	for (uint32_t offset = 0, last = false; !last;
 	     offset += packet->payload_bytes, packet->psn++) {
-		packet->payload_bytes = min_u32(length - offset, piece_bytes(qp));
+		packet->payload_bytes = min_u32(length - offset, payload_bytes_of(qp));
 		last = offset + packet->payload_bytes == length;
 		packet->operation = last ? (offset ? OP_RESPONSE_LAST : OP_RESPONSE_ONLY)
 					 : (offset ? OP_RESPONSE_MIDDLE : OP_RESPONSE_FIRST);
@@ -156,14 +158,14 @@ void trace_response(struct qp *qp, uint32_t position, enum ibv_wc_status status)
 	struct send_wqe *wqe = sq_wqe(&qp->sq, position);
 	struct extents local;
 
-	if (!qp->inspected.flights || !flight_at(qp, position)->traced || !qp_is_reliable(qp) ||
+	if (!qp->inspected.requests || !inspected_at(qp, position)->traced || !qp_is_reliable(qp) ||
 	    !syndrome_of(qp, status) || sq_check_local(qp, wqe, &local))
 		return;
 
 	struct packet packet = { .transport = transport_of(qp),
 				 .operation = OP_ACKNOWLEDGE,
 				 .qp_num = qp->number,
-				 .psn = flight_at(qp, position)->psn,
+				 .psn = inspected_at(qp, position)->psn,
 				 .syndrome = syndrome_of(qp, status),
 				 .msn = position - qp->inspected.first_position + !status };
 

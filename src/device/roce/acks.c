@@ -6,18 +6,22 @@
  * leaps ahead, the rest was kept; if it covers just that packet, the rest goes again too.
  */
 #include "device/roce/conn.h"
-#include "device/verbs/retry.h"
 
 /* A peer made of software may be off its CPU for longer than a card's shortest time-outs. */
-#define LEAST_PATIENCE_NS (200 * NS_PER_MS)
+#define LEAST_TIMEOUT_NS (200 * NS_PER_MS)
 #define LATEST_TICK_NS (32 * NS_PER_MS)
 #define NEAR_PACKETS 16U /* between holes */
 
-static const enum ibv_wc_status nak_statuses[] = {
-	[NAK_INVALID] = IBV_WC_REM_INV_REQ_ERR,
-	[NAK_ACCESS] = IBV_WC_REM_ACCESS_ERR,
-	[NAK_OPERATION] = IBV_WC_REM_OP_ERR,
+static const enum cause nak_causes[] = {
+	[NAK_INVALID] = CAUSE_NAK_INVALID,
+	[NAK_ACCESS] = CAUSE_NAK_ACCESS,
+	[NAK_OPERATION] = CAUSE_NAK_OPERATION,
 };
+
+static struct stall *stall_of(struct requester *requester)
+{
+	return &container_of(requester, struct conn, requester)->qp->stall;
+}
 
 static void end_timing(struct requester *requester, uint64_t now_ns)
 {
@@ -42,8 +46,8 @@ static void retire(struct conn *conn, uint64_t now_ns)
 		const struct psn_slot *slot = slot_of(requester, requester->oldest);
 
 		/* A refusal stands, even if the peer goes on to acknowledge that request. */
-		if ((slot->run && !slot->answered) || (unlikely(requester->fatal_status) &&
-						       requester->oldest == requester->fatal_psn))
+		if ((slot->run && !slot->answered) ||
+		    (unlikely(requester->fatal_cause) && requester->oldest == requester->fatal_psn))
 			break;
 		requester->answers_due -= slot->run == 1;
 		if (slot->last)
@@ -60,18 +64,16 @@ static void retire(struct conn *conn, uint64_t now_ns)
 		if (psn_before(requester->answers_checked, requester->oldest))
 			requester->answers_checked = requester->oldest;
 	}
-	if (requester->fatal_status && !psn_before(requester->oldest, requester->fatal_psn))
-		sq_fail(conn->qp, requester->fatal_status);
+	if (requester->fatal_cause && !psn_before(requester->oldest, requester->fatal_psn))
+		sq_fail(conn->qp, requester->fatal_cause);
 }
 
 static void note_executed(struct requester *requester, uint32_t end)
 {
 	if (psn_before(requester->executed, end))
 		requester->executed = end;
-	if (requester->rnr_tries && psn_before(requester->rnr_psn, end)) {
-		requester->rnr_tries = 0;
-		requester->rnr_until_ns = 0;
-	}
+	if (stall_of(requester)->rnr_tries && psn_before(requester->rnr_psn, end))
+		*stall_of(requester) = (struct stall){ 0 };
 }
 
 /* Responses come in order, so answers that are missing before `end` were lost. */
@@ -153,7 +155,7 @@ static void take_sequence_nak(struct requester *requester, uint32_t psn, uint64_
 {
 	uint32_t count = 1;
 
-	if (psn != requester->executed || requester->rnr_until_ns ||
+	if (psn != requester->executed || stall_of(requester)->rnr_until_ns ||
 	    (psn_before(requester->resend, requester->resend_end) &&
 	     !psn_before(psn, requester->resend)))
 		return;
@@ -173,19 +175,15 @@ static void take_sequence_nak(struct requester *requester, uint32_t psn, uint64_
 static void take_rnr_nak(struct conn *conn, uint32_t psn, uint32_t timer_code, uint64_t now_ns)
 {
 	struct requester *requester = &conn->requester;
-	uint32_t allowed = conn->qp->attr.rnr_retry;
 
-	if (psn != requester->executed || requester->rnr_until_ns)
+	if (psn != requester->executed || conn->qp->stall.rnr_until_ns)
 		return;
-	stats_add(conn->qp->stats, STATS_QP_RNR, 1);
-	if (allowed != RNR_RETRY_FOREVER && requester->rnr_tries >= allowed) {
+	if (!retry_after_rnr(conn->qp, timer_code, now_ns)) {
 		requester->fatal_psn = psn;
-		requester->fatal_status = IBV_WC_RNR_RETRY_EXC_ERR;
+		requester->fatal_cause = CAUSE_NO_RECEIVE;
 		return;
 	}
 	requester->rnr_psn = psn;
-	requester->rnr_tries += requester->rnr_tries < UINT32_MAX;
-	requester->rnr_until_ns = now_ns + rnr_timer_ns(timer_code);
 	requester->congestion.backoffs = 0;
 }
 
@@ -225,29 +223,23 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 		take_sequence_nak(requester, psn, now_ns);
 	} else {
 		requester->fatal_psn = psn;
-		requester->fatal_status =
-			code < ARRAY_SIZE(nak_statuses) ? nak_statuses[code] : IBV_WC_BAD_RESP_ERR;
+		requester->fatal_cause =
+			code < ARRAY_SIZE(nak_causes) ? nak_causes[code] : CAUSE_BAD_RESPONSE;
 	}
 }
 
-static enum ibv_wc_status place_answer(struct conn *conn, const struct packet *packet,
-				       const struct psn_slot *slot)
+static enum cause place_answer(struct conn *conn, const struct packet *packet,
+			       const struct psn_slot *slot)
 {
 	struct send_wqe *wqe = sq_wqe(&conn->qp->sq, slot->position);
 	bool atomic = packet->operation == OP_ATOMIC_ACKNOWLEDGE;
 	uint32_t bytes = min_u32(wqe->length - slot->offset_bytes, conn->mtu_bytes);
-	struct extents local;
 
 	if (!slot->run || atomic != opcode_rules[wqe->opcode].atomic ||
 	    (!atomic && packet->payload_bytes != bytes))
-		return IBV_WC_BAD_RESP_ERR;
-
-	enum ibv_wc_status status = sq_check_local(conn->qp, wqe, &local);
-
-	if (!status)
-		extents_scatter(&local, slot->offset_bytes,
-				atomic ? (const void *)&packet->original : packet->payload, bytes);
-	return status;
+		return CAUSE_BAD_RESPONSE;
+	return sq_place_response(conn->qp, wqe, slot->offset_bytes,
+				 atomic ? (const void *)&packet->original : packet->payload, bytes);
 }
 
 static void take_answer(struct conn *conn, const struct packet *packet, uint32_t psn,
@@ -261,13 +253,13 @@ static void take_answer(struct conn *conn, const struct packet *packet, uint32_t
 		return;
 	}
 
-	enum ibv_wc_status status = place_answer(conn, packet, slot);
+	enum cause cause = place_answer(conn, packet, slot);
 
-	if (status && (!requester->fatal_status || psn_before(psn, requester->fatal_psn))) {
+	if (cause && (!requester->fatal_cause || psn_before(psn, requester->fatal_psn))) {
 		requester->fatal_psn = psn;
-		requester->fatal_status = status;
+		requester->fatal_cause = cause;
 	}
-	slot->answered = !status;
+	slot->answered = !cause;
 	note_executed(requester, psn + slot->run);
 	ask_for_missing_answers(conn, psn - requester->congestion.disorder);
 	/* The answers to requests that were kept would follow at once. */
@@ -299,10 +291,10 @@ void requester_check_time(struct conn *conn, uint64_t now_ns)
 
 	if (requester->oldest == requester->next)
 		return;
-	if (unlikely(requester->rnr_until_ns)) {
-		if (now_ns < requester->rnr_until_ns)
+	if (unlikely(stall_of(requester)->rnr_until_ns)) {
+		if (now_ns < stall_of(requester)->rnr_until_ns)
 			return;
-		requester->rnr_until_ns = 0;
+		stall_of(requester)->rnr_until_ns = 0;
 		requester->progress_ns = now_ns;
 		repair(requester, requester->rnr_psn, 1, now_ns);
 		return;
@@ -318,10 +310,9 @@ void requester_check_time(struct conn *conn, uint64_t now_ns)
 	/* Time in which this process stood still is not held against the peer. */
 	if (now_ns - due_ns > LATEST_TICK_NS)
 		requester->progress_ns += now_ns - due_ns;
-	if (now_ns - requester->progress_ns >=
-		    silence_patience_ns(&conn->qp->attr, LEAST_PATIENCE_NS) &&
+	if (retry_has_timed_out(conn->qp, now_ns - requester->progress_ns, LEAST_TIMEOUT_NS) &&
 	    requester->congestion.backoffs > conn->qp->attr.retry_cnt) {
-		sq_fail(conn->qp, IBV_WC_RETRY_EXC_ERR);
+		sq_fail(conn->qp, CAUSE_NO_ACK);
 		return;
 	}
 	congestion_timed_out(&requester->congestion);

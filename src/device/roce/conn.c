@@ -1,12 +1,15 @@
-/* Putting a connected QP on the wire, and taking it off. */
+/* The operations of the RoCEv2 link. */
 #include "device/roce/conn.h"
 
-#include "device/roce/roce.h"
+#include "device/roce/interfaces.h"
+#include "device/roce/port.h"
 
 #include <stdlib.h>
 
 /* Enough for a fast local path; eight such senders fit in a 4 MiB socket. */
 #define MODEST_WINDOW_BYTES (512U * 1024)
+/* A polling program usually replies within this, and its reply then carries the acknowledgement. */
+#define LAZY_ACK_NS (3 * NS_PER_US)
 
 static uint8_t transport_of(enum ibv_qp_type type)
 {
@@ -15,39 +18,43 @@ static uint8_t transport_of(enum ibv_qp_type type)
 				    : TRANSPORT_XRC;
 }
 
-int roce_attach(struct qp *qp, const struct ibv_qp_attr *attr)
+static int attach(struct qp *qp, const struct ibv_qp_attr *attr)
 {
 	int error = wire_open();
 
 	if (error)
 		return error;
-	if (!qp->conn) {
-		if (!(qp->conn = calloc(1, sizeof(*qp->conn))))
+
+	struct conn *conn = conn_of(qp);
+
+	if (!conn) {
+		if (!(conn = calloc(1, sizeof(*conn))))
 			return ENOMEM;
-		qp->conn->qp = qp;
-		qp->conn->mtu_bytes = mtu_bytes(attr->path_mtu);
-		qp->conn->transport = transport_of(qp->type);
-		qp->conn->responder.expected = attr->rq_psn;
-		list_init(&qp->conn->owing_link);
+		*(struct conn **)qp->link_state = conn;
+		conn->qp = qp;
+		conn->mtu_bytes = mtu_bytes(attr->path_mtu);
+		conn->transport = transport_of(qp->type);
+		conn->responder.expected = attr->rq_psn;
+		list_init(&conn->owing_link);
 	}
-	qp->conn->flow = device_flow(qp_device(qp), &attr->ah_attr);
+	conn->flow = device_flow(qp_device(qp), &attr->ah_attr);
 	return 0;
 }
 
-void roce_start(struct qp *qp)
+static void start(struct qp *qp)
 {
-	struct requester *requester = &qp->conn->requester;
+	struct requester *requester = &conn_of(qp)->requester;
 	/* The peer's socket is taken to be like ours. */
 	uint32_t window_bytes = min_u32(MODEST_WINDOW_BYTES, wire_buffer_bytes() / 2);
 
 	requester->oldest = requester->executed = requester->next = qp->attr.sq_psn;
 	requester->answers_checked = requester->resend = requester->resend_end = qp->attr.sq_psn;
-	congestion_init(&requester->congestion, window_bytes / qp->conn->mtu_bytes);
+	congestion_init(&requester->congestion, window_bytes / conn_of(qp)->mtu_bytes);
 }
 
-void roce_halt(struct qp *qp)
+static void halt(struct qp *qp)
 {
-	struct conn *conn = qp->conn;
+	struct conn *conn = conn_of(qp);
 
 	conn->requester.offset_bytes = 0;
 	if (qp->state == IBV_QPS_SQE)
@@ -60,21 +67,81 @@ void roce_halt(struct qp *qp)
 	reorder_clear(&conn->responder.reorder);
 }
 
-void roce_detach(struct qp *qp)
+static void detach(struct qp *qp)
 {
-	free(qp->conn->requester.slots);
-	free(qp->conn);
-	qp->conn = NULL;
+	free(conn_of(qp)->requester.slots);
+	free(conn_of(qp));
 }
 
-bool roce_is_midway(const struct qp *qp)
+static bool is_midway(const struct qp *qp)
 {
-	return qp->conn->requester.offset_bytes;
+	return conn_of(qp)->requester.offset_bytes;
 }
 
-void roce_query(const struct qp *qp, struct ibv_qp_attr *attr)
+static void query(const struct qp *qp, struct ibv_qp_attr *attr)
 {
-	attr->rq_psn = qp->conn->responder.expected & PSN_MASK;
+	attr->rq_psn = conn_of(qp)->responder.expected & PSN_MASK;
 	if (qp->state >= IBV_QPS_RTS)
-		attr->sq_psn = qp->conn->requester.next & PSN_MASK;
+		attr->sq_psn = conn_of(qp)->requester.next & PSN_MASK;
 }
+
+static void open_datagrams(void)
+{
+	port_show_headers();
+	wire_open(); /* without the port the QP still reaches this host */
+}
+
+static int join_group(const struct qp *qp, const union ibv_gid *gid)
+{
+	return wire_join(gid, qp_device(qp)->ifindex);
+}
+
+static void leave_group(const struct qp *qp, const union ibv_gid *gid)
+{
+	wire_leave(gid, qp_device(qp)->ifindex);
+}
+
+/* Reads the socket, and sends the responses that are owed. */
+static bool progress(struct shard *shard, bool by_program, bool *moved)
+{
+	bool more = false;
+
+	if (shard != COMMON_SHARD)
+		return false;
+	*moved |= wire_receive(by_program, &more);
+	more |= faults_release(moved);
+	return replies_send_all(by_program ? LAZY_ACK_NS : 0, moved) || more;
+}
+
+static void attend(struct shard *shard, bool program_polls)
+{
+	if (shard == COMMON_SHARD)
+		wire_attend(program_polls);
+}
+
+static void stop(bool in_child)
+{
+	replies_forget();
+	faults_forget();
+	interfaces_unwatch();
+	wire_close(in_child);
+}
+
+const struct link roce_link = {
+	.attach = attach,
+	.start = start,
+	.transmit = roce_transmit,
+	.is_midway = is_midway,
+	.query = query,
+	.halt = halt,
+	.detach = detach,
+	.is_wire = true,
+	.open_datagrams = open_datagrams,
+	.send_datagram = roce_send_datagram,
+	.flush_datagrams = wire_flush,
+	.join_group = join_group,
+	.leave_group = leave_group,
+	.progress = progress,
+	.attend = attend,
+	.stop = stop,
+};

@@ -5,8 +5,9 @@
 #pragma once
 #include "device/roce/congestion.h"
 #include "device/roce/reorder.h"
+#include "device/roce/roce.h"
 #include "device/roce/wire.h"
-#include "device/verbs/qp.h"
+#include "device/verbs/responder.h"
 
 static inline bool psn_before(uint32_t a, uint32_t b)
 {
@@ -44,10 +45,9 @@ struct requester {
 	uint64_t timed_ns; /* when that left, or 0 */
 	bool timed_unsure; /* the answer may be to another copy */
 	uint64_t timer_ns, progress_ns; /* when the timer was set, and the peer last heard from */
-	uint64_t rnr_until_ns;
-	uint32_t rnr_psn, rnr_tries;
+	uint32_t rnr_psn;
 	uint32_t fatal_psn;
-	enum ibv_wc_status fatal_status; /* of a NAK that waits for earlier answers */
+	enum cause fatal_cause; /* of a NAK that waits for earlier answers */
 	struct congestion congestion;
 };
 
@@ -68,8 +68,7 @@ struct responder {
 	uint32_t expected, msn;
 	/* The message under way. */
 	uint32_t message; /* IS_SEND, IS_WRITE or 0 */
-	uint32_t offset_bytes, slot, srq_num;
-	bool holds_receive;
+	uint32_t offset_bytes, srq_num;
 	struct ibv_sge range;
 	/* Acknowledgements. */
 	enum ack_need ack;
@@ -98,6 +97,17 @@ struct conn {
 	struct responder responder;
 };
 
+/* NULL unless the QP is on the wire. */
+static inline struct conn *conn_of(const struct qp *qp)
+{
+	return qp->link == &roce_link ? *(struct conn *const *)qp->link_state : NULL;
+}
+
+static inline struct target conn_target(const struct conn *conn, struct srq *srq)
+{
+	return (struct target){ conn->qp, srq, conn->qp->number, conn->qp->attr.dest_qp_num, 0 };
+}
+
 static inline struct psn_slot *slot_of(const struct requester *requester, uint32_t psn)
 {
 	return &requester->slots[psn & (requester->capacity - 1)];
@@ -120,6 +130,7 @@ static inline uint32_t conn_packets_for(const struct conn *conn, uint32_t bytes)
 uint32_t conn_send_piece(struct conn *conn, const struct send_wqe *wqe, const struct extents *local,
 			 uint32_t offset_bytes, uint32_t psn, bool wants_ack);
 bool unreliable_advance(struct conn *conn);
+int roce_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents *local);
 
 /* acks.c: the requester's side of responses and of time. */
 void requester_take(struct conn *conn, const struct packet *packet, uint64_t now_ns);
@@ -127,6 +138,7 @@ void requester_check_time(struct conn *conn, uint64_t now_ns);
 
 /* requester.c: asks again for the answers in [psn, psn + count), which are all of one request. */
 void requester_ask(struct conn *conn, uint32_t psn, uint32_t count);
+bool roce_transmit(struct qp *qp, bool posting);
 
 /* responder.c */
 void responder_take(struct conn *conn, const struct packet *packet, uint64_t now_ns);

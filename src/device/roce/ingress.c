@@ -1,16 +1,9 @@
 /* Checking a packet from the network and handing it to its QP. */
-#include "device/inspect/fault.h"
 #include "device/roce/conn.h"
-#include "device/roce/interfaces.h"
 #include "device/roce/mad.h"
-#include "device/roce/roce.h"
 #include "device/verbs/ah.h"
-#include "device/verbs/datagram.h"
 #include "device/verbs/multicast.h"
-#include "device/verbs/responder.h"
 
-/* A polling program usually replies within this, and its reply then carries the acknowledgement. */
-#define LAZY_ACK_NS (3 * NS_PER_US)
 #define PROOF_PACKETS 256U
 
 /*
@@ -49,14 +42,16 @@ static void take_datagram(struct qp *qp, const struct flow *flow, const struct p
 	struct ibv_grh grh;
 
 	grh_from_ip(&grh, &flow->remote, &flow->local, flow, length);
-	datagram_deliver(qp, &(struct datagram){ .source_qp_num = packet->source_qp_num,
-						 .qkey = packet->qkey,
-						 .imm = packet->imm,
-						 .with_imm = packet_traits(packet) & HAS_IMM,
-						 .solicited = packet->solicited,
-						 .grh = &grh,
-						 .payload = packet->payload,
-						 .payload_bytes = packet->payload_bytes });
+	responder_take_datagram(
+		&(struct target){ qp, qp->srq, qp->number, packet->source_qp_num, 0 },
+		(struct request){ packet_traits(packet) & HAS_IMM ? IBV_WR_SEND_WITH_IMM
+								  : IBV_WR_SEND,
+				  true,
+				  packet->solicited,
+				  { packet->imm },
+				  .bytes = packet->payload_bytes,
+				  .payload = packet->payload },
+		&(struct datagram){ packet->qkey, { .sl = roce_packet_kind(&grh) }, &grh });
 }
 
 static void take_multicast(const struct flow *flow, const struct packet *packet, uint32_t length)
@@ -90,29 +85,13 @@ bool roce_take(const struct flow *flow, uint16_t source_port, const char *bytes,
 		cm_receive(flow, packet.payload);
 	if (packet.qp_num == MULTICAST_QP && packet.transport == TRANSPORT_UD)
 		take_multicast(flow, &packet, length);
-	if (!qp || qp->number != packet.qp_num || !state_receives(qp->state))
+	if (!qp || qp->number != packet.qp_num || qp_shard(qp) != COMMON_SHARD ||
+	    !state_receives(qp->state))
 		return false;
-	if (qp->conn)
-		take_connected(qp->conn, flow, &packet, identification, now_ns);
+	if (conn_of(qp))
+		take_connected(conn_of(qp), flow, &packet, identification, now_ns);
 	else if (qp->type == IBV_QPT_UD && packet.transport == TRANSPORT_UD &&
 		 device_is_roce(qp_device(qp)) && device_find_gid(qp_device(qp), &flow->local) >= 0)
 		take_datagram(qp, flow, &packet, length);
 	return true;
-}
-
-bool roce_progress(bool by_program, bool *moved)
-{
-	bool more = false;
-
-	*moved |= wire_receive(by_program, &more);
-	more |= faults_release(moved);
-	return replies_send_all(by_program ? LAZY_ACK_NS : 0, moved) || more;
-}
-
-void roce_stop(bool in_child)
-{
-	replies_forget();
-	faults_forget();
-	interfaces_unwatch();
-	wire_close(in_child);
 }

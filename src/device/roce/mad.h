@@ -1,6 +1,6 @@
 /*
  * Management datagrams to and from QP 1, for the connection manager. They travel by UDP even within
- * a host. Callers hold the node's lock.
+ * a host. Callers hold the common shard's lock.
  *
  * The processes of a host share QP 1. A request (REQ or SIDR_REQ) goes to the one that listens on
  * its service, or to any if none does. Every other message goes to the one whose node number is in

@@ -265,7 +265,7 @@ static void answer_door(struct watcher *watcher)
 
 	if (fd >= 0) {
 		control_send(fd, &(struct control){ .kind = CONTROL_PORT },
-			     (int[]){ vault_fd, door.fd }, CONTROL_FDS);
+			     (int[]){ vault_fd, door.fd }, 2);
 		close(fd);
 	}
 }

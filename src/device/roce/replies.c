@@ -1,6 +1,5 @@
 /* What a responder sends: answers, and acknowledgements, which never overtake them. */
 #include "device/roce/conn.h"
-#include "device/verbs/responder.h"
 
 #include <sched.h>
 
@@ -20,7 +19,7 @@ static void owe(struct conn *conn)
 		list_append(&owing, &conn->owing_link);
 }
 
-static struct packet response(const struct conn *conn, uint8_t operation, uint32_t psn)
+static struct packet response_packet(const struct conn *conn, uint8_t operation, uint32_t psn)
 {
 	struct packet packet = conn_packet(conn, operation, psn);
 
@@ -31,7 +30,7 @@ static struct packet response(const struct conn *conn, uint8_t operation, uint32
 
 void reply_with_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn)
 {
-	struct packet packet = response(conn, OP_ACKNOWLEDGE, psn);
+	struct packet packet = response_packet(conn, OP_ACKNOWLEDGE, psn);
 
 	packet.syndrome = syndrome;
 	wire_send(&conn->flow, &packet, NULL, 0);
@@ -80,15 +79,16 @@ static bool send_read_response(struct conn *conn, struct reply *reply)
 	uint32_t bytes = min_u32(reply->range.length, conn->mtu_bytes);
 	bool last = bytes == reply->range.length;
 	struct packet packet =
-		response(conn,
-			 last ? (reply->begun ? OP_RESPONSE_LAST : OP_RESPONSE_ONLY)
-			      : (reply->begun ? OP_RESPONSE_MIDDLE : OP_RESPONSE_FIRST),
-			 reply->psn);
+		response_packet(conn,
+				last ? (reply->begun ? OP_RESPONSE_LAST : OP_RESPONSE_ONLY)
+				     : (reply->begun ? OP_RESPONSE_MIDDLE : OP_RESPONSE_FIRST),
+				reply->psn);
 	struct ibv_sge part = { reply->range.addr, bytes, reply->range.lkey };
 	struct extents memory;
 
-	if (judge_key(node.tables, conn->qp->shared, reply->pd, &opcode_rules[IBV_WR_RDMA_READ],
-		      &part, &memory))
+	memory.count = 1;
+	if (check_key(node.tables, conn->qp->shared, reply->pd, &opcode_rules[IBV_WR_RDMA_READ],
+		      part, memory.at))
 		return false;
 	packet.payload_bytes = bytes;
 	wire_send(&conn->flow, &packet, &memory, 0);
@@ -107,13 +107,14 @@ bool reply_send_answers(struct conn *conn)
 		struct reply *reply = &responder->replies[responder->reply_head % MAX_REPLIES];
 
 		if (reply->atomic) {
-			struct packet packet = response(conn, OP_ATOMIC_ACKNOWLEDGE, reply->psn);
+			struct packet packet =
+				response_packet(conn, OP_ATOMIC_ACKNOWLEDGE, reply->psn);
 
 			packet.original = reply->original;
 			wire_send(&conn->flow, &packet, NULL, 0);
 		} else if (!send_read_response(conn, reply)) {
 			reply_with_syndrome(conn, SYNDROME_NAK | NAK_ACCESS, reply->psn);
-			responder_fail(conn->qp, VERDICT_DENIED);
+			responder_refuse(conn_target(conn, NULL), CAUSE_REMOTE_KEY, NULL);
 			return false;
 		}
 		responder->reply_head += reply->atomic || !reply->range.length;
@@ -150,8 +151,9 @@ static __attribute__((destructor)) void pay_acks_at_exit(void)
 {
 	bool moved = false;
 
-	for (int tries = 0; tries < 1000 && load_relaxed(&node.restless); tries++, sched_yield())
-		if (biased_lock_try(&node.lock)) {
+	for (int tries = 0; tries < 1000 && load_relaxed(&COMMON_SHARD->work_pending);
+	     tries++, sched_yield())
+		if (node_try_lock()) {
 			replies_send_all(0, &moved);
 			node_unlock();
 			return;

@@ -1,6 +1,5 @@
 /* A reliable requester's sending: new packets as the window allows, and old ones again. */
 #include "device/roce/conn.h"
-#include "device/roce/roce.h"
 
 #include <stdlib.h>
 
@@ -56,11 +55,11 @@ void requester_ask(struct conn *conn, uint32_t psn, uint32_t count)
 /* A request that has gone bad fails when it is the oldest, and holds up the rest until then. */
 static bool check_local(struct qp *qp, uint32_t position, struct extents *local)
 {
-	enum ibv_wc_status status = sq_check_local(qp, sq_wqe(&qp->sq, position), local);
+	enum cause cause = sq_check_local(qp, sq_wqe(&qp->sq, position), local);
 
-	if (unlikely(status) && position == qp->sq.done)
-		sq_fail(qp, status);
-	return !status;
+	if (unlikely(cause) && position == qp->sq.done)
+		sq_fail(qp, cause);
+	return !cause;
 }
 
 /*
@@ -258,7 +257,7 @@ static uint32_t send_new(struct conn *conn, uint64_t now_ns)
 		     !requester->offset_bytes) ||
 		    !check_local(qp, qp->sq.next, &local))
 			break;
-		count = opcode_rules[wqe->opcode].answered
+		count = opcode_rules[wqe->opcode].has_response
 				? ask_next(conn, wqe, now_ns)
 				: send_next(conn, wqe, &local, RUN_PACKETS - sent, now_ns);
 		if (unlikely(congestion_is_paced(&requester->congestion)))
@@ -282,9 +281,9 @@ static bool gathers(struct conn *conn)
 	       (uint64_t)queued * sq_wqe(sq, sq->head - 1)->length < GATHERED_BYTES;
 }
 
-bool roce_advance(struct qp *qp, bool posting)
+bool roce_transmit(struct qp *qp, bool posting)
 {
-	struct conn *conn = qp->conn;
+	struct conn *conn = conn_of(qp);
 	struct requester *requester = &conn->requester;
 
 	if (conn->transport == TRANSPORT_UC)
@@ -298,11 +297,11 @@ bool roce_advance(struct qp *qp, bool posting)
 	uint32_t sent = 0;
 
 	requester_check_time(conn, now_ns);
-	if (qp->state == IBV_QPS_ERR || requester->rnr_until_ns)
+	if (qp->state == IBV_QPS_ERR || qp->stall.rnr_until_ns)
 		return false;
 	sent = resend(conn, now_ns);
 	if (qp->state != IBV_QPS_ERR && !psn_before(requester->resend, requester->resend_end) &&
-	    !requester->rnr_tries && !requester->fatal_status)
+	    !qp->stall.rnr_tries && !requester->fatal_cause)
 		sent += send_new(conn, now_ns);
 	if (sent) {
 		reply_pay_ack(conn); /* it rides in the same batch */

@@ -51,6 +51,8 @@ static void note_readable(struct watcher *socket)
 {
 	(void)socket;
 	receiver.readable = true;
+	progress_defer(COMMON_SHARD);
+	progress_note_demand();
 }
 
 int wire_open(void)
@@ -72,6 +74,7 @@ int wire_open(void)
 	error = progress_watch(&receiver.socket);
 	if (error)
 		wire_close(false);
+	store_relaxed(&COMMON_SHARD->has_sockets, !error);
 	return error;
 }
 
@@ -90,7 +93,7 @@ void udp_note_traffic(void)
 	receiver.stirred = true;
 	if (!receiver.busy) {
 		receiver.busy = true;
-		progress_defer();
+		progress_defer(COMMON_SHARD);
 	}
 }
 
@@ -239,7 +242,6 @@ bool wire_receive(bool by_program, bool *more)
 	if (receiver.stirred) {
 		receiver.stirred = false;
 		receiver.traffic_ns = now_ns;
-		progress_note_demand();
 	}
 	*more = receiver.busy = now_ns - receiver.traffic_ns < RECENT_NS;
 	return batches;

@@ -1,5 +1,4 @@
 /* Sending packets by UDP, as many as possible in one segmented batch. */
-#include "device/inspect/fault.h"
 #include "device/roce/crc.h"
 #include "device/roce/icrc.h"
 #include "device/roce/mad.h"

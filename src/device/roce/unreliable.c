@@ -1,6 +1,5 @@
 /* Sending what is never acknowledged: UC messages and datagrams. */
 #include "device/roce/conn.h"
-#include "device/roce/roce.h"
 
 #define RUN_PACKETS 256U
 
@@ -10,9 +9,10 @@ uint32_t conn_send_piece(struct conn *conn, const struct send_wqe *wqe, const st
 	const struct opcode_rule *rule = &opcode_rules[wqe->opcode];
 	uint32_t bytes = min_u32(wqe->length - offset_bytes, conn->mtu_bytes);
 	bool last = offset_bytes + bytes == wqe->length;
-	struct packet packet = conn_packet(
-		conn, message_operation(rule->remote_access, !offset_bytes, last, rule->with_imm),
-		psn);
+	struct packet packet = conn_packet(conn,
+					   message_operation(rule->remote_access, !offset_bytes,
+							     last, opcode_has_imm(wqe->opcode)),
+					   psn);
 
 	if (unlikely(wqe->opcode == IBV_WR_SEND_WITH_INV) && last) {
 		packet.operation = offset_bytes ? OP_SEND_LAST_INV : OP_SEND_ONLY_INV;
@@ -37,10 +37,10 @@ bool unreliable_advance(struct conn *conn)
 	for (; sent < RUN_PACKETS && sq_may_advance(qp); sent++) {
 		struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next);
 		struct extents local;
-		enum ibv_wc_status status = sq_check_local(qp, wqe, &local);
+		enum cause cause = sq_check_local(qp, wqe, &local);
 
-		if (status) {
-			sq_fail(qp, status);
+		if (cause) {
+			sq_fail(qp, cause);
 			continue;
 		}
 		requester->offset_bytes += conn_send_piece(
@@ -55,13 +55,12 @@ bool unreliable_advance(struct conn *conn)
 	return sent;
 }
 
-int roce_send_datagram(struct qp *qp, const struct send_wqe *wqe, const struct extents *local)
+int roce_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents *local)
 {
 	struct flow flow = device_flow(qp_device(qp), &wqe->path);
 	struct packet packet = {
 		.transport = TRANSPORT_UD,
-		.operation =
-			message_operation(false, true, true, opcode_rules[wqe->opcode].with_imm),
+		.operation = message_operation(false, true, true, opcode_has_imm(wqe->opcode)),
 		.solicited = wqe->flags & IBV_SEND_SOLICITED,
 		.qp_num = wqe->destination,
 		.psn = qp->attr.sq_psn,
@@ -72,8 +71,10 @@ int roce_send_datagram(struct qp *qp, const struct send_wqe *wqe, const struct e
 	};
 
 	/* Without the port no reply could come, and that should not pass in silence. */
+	if (!load_relaxed(&COMMON_SHARD->has_sockets) && !node_is_held_for(COMMON_SHARD))
+		return STEP_WAIT;
 	if (wire_open())
-		return IBV_WC_LOC_QP_OP_ERR;
+		return CAUSE_NO_SOCKET;
 	qp->attr.sq_psn = (qp->attr.sq_psn + 1) & PSN_MASK;
 	wire_send(&flow, &packet, local, 0);
 	return STEP_DONE;

@@ -1,6 +1,6 @@
 /*
  * All that the protocol needs from the world: a clock, and a way to send. Tests put a simulated
- * network behind it. Callers hold the node's lock.
+ * network behind it. Callers hold the common shard's lock.
  */
 #pragma once
 #include "device/core/flow.h"

@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "device/shm/guard.h"
+#include "device/shm/outbox.h"
 
 enum job_state { JOB_NONE, JOB_OFFERED, JOB_TAKEN, JOB_DONE, JOB_FAILED, JOB_UNABLE };
 
@@ -16,18 +17,18 @@ struct offer {
 };
 
 /* False if no job can be offered just now. */
-bool assist_offer(struct link *link, uint32_t revocations, const struct offer *offer);
+bool assist_offer(struct outbox *outbox, uint32_t revocations, const struct offer *offer);
 
-static inline enum job_state assist_state(const struct link *link)
+static inline enum job_state assist_state(struct outbox *outbox)
 {
-	return (enum job_state)load_relaxed(&link->mine->job.state);
+	return (enum job_state)load_relaxed(&load_relaxed(&outbox->memory)->job.state);
 }
 
 /* JOB_NONE if it was taken back, JOB_TAKEN if the helper is still at it, or else how it ended. */
-enum job_state assist_collect(struct link *link);
+enum job_state assist_collect(struct outbox *outbox);
 
-/* The owner loses interest. It then calls shm_revoke(), which stops a helper. */
-void assist_abandon(struct link *link);
+/* The owner loses interest. It then calls guards_revoke(), which stops a helper. */
+void assist_abandon(struct outbox *outbox);
 
 /* The helper's side. */
-void assist_serve(struct link *link);
+void assist_serve(struct peer *peer, struct ring_memory *ring);

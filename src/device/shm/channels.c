@@ -1,8 +1,6 @@
 /* Lending the descriptors of completion channels to peers. */
 #include "device/shm/channels.h"
 
-#include "device/core/control.h"
-
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,46 +11,66 @@
 
 static uint32_t borrowed_in_all;
 
-static struct link_channels *channels_of(struct link *link)
+static struct peer_channels *channels_of(struct peer *peer)
 {
-	if (!link->channels)
-		link->channels = calloc(1, sizeof(*link->channels));
-	return link->channels;
+	if (!peer->channels)
+		peer->channels = calloc(1, sizeof(*peer->channels));
+	return peer->channels;
 }
 
-static bool tell(struct link *link, const struct channel *channel, unsigned int fd_count)
+static bool tell(struct peer *peer, const struct channel *channel, unsigned int fd_count)
 {
-	return !control_send(link->socket.fd,
+	return !control_send(peer->socket.fd,
 			     &(struct control){ .kind = CONTROL_CHANNEL, .id = channel->id },
 			     &channel->ibv.fd, fd_count);
 }
 
-void channels_lend(struct link *link, const struct channel *channel)
+static const struct channel *channel_at(uint32_t cq_index)
 {
-	if (link->is_self || !channels_of(link))
+	const struct cq *cq = cq_index < MAX_CQ ? table_get(&node.cqs, cq_index) : NULL;
+
+	return cq && cq->ibv.channel ? to_channel(cq->ibv.channel) : NULL;
+}
+
+void channels_lend(struct peer *peer, uint32_t cq_index)
+{
+	const struct channel *channel = channel_at(cq_index);
+
+	if (!channel || !channels_of(peer))
 		return;
 
-	uint32_t *lent = &link->channels->lent[channel->id % LINK_CHANNELS];
+	uint32_t *lent = &peer->channels->lent[channel->id % PEER_CHANNELS];
 
-	if (!*lent && tell(link, channel, 1))
+	if (!*lent && tell(peer, channel, 1))
 		*lent = channel->id;
+}
+
+int channels_borrowed(const struct peer *peer, uint32_t cq_index)
+{
+	if (peer->is_self)
+		return channel_at(cq_index) ? channel_at(cq_index)->ibv.fd : -1;
+
+	uint32_t id = peer->tables->cqs[cq_index % MAX_CQ].channel;
+
+	return id && peer->channels && peer->channels->borrowed[id % PEER_CHANNELS].id == id
+		       ? peer->channels->borrowed[id % PEER_CHANNELS].fd
+		       : -1;
 }
 
 void channels_recall(const struct channel *channel)
 {
-	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
-		struct link *link = watch_list.at[i].link;
+	for_each_peer(peer) {
 		uint32_t *lent =
-			link->channels ? &link->channels->lent[channel->id % LINK_CHANNELS] : NULL;
+			peer->channels ? &peer->channels->lent[channel->id % PEER_CHANNELS] : NULL;
 
 		if (lent && *lent == channel->id) {
 			*lent = 0;
-			tell(link, channel, 0);
+			tell(peer, channel, 0);
 		}
 	}
 }
 
-static void give_back(struct link_channels *channels, uint32_t place)
+static void give_back(struct peer_channels *channels, uint32_t place)
 {
 	if (!channels->borrowed[place].id)
 		return;
@@ -62,7 +80,7 @@ static void give_back(struct link_channels *channels, uint32_t place)
 	borrowed_in_all--;
 }
 
-static bool can_spare_descriptor(const struct link_channels *channels)
+static bool can_spare_descriptor(const struct peer_channels *channels)
 {
 	struct rlimit limit;
 
@@ -71,10 +89,10 @@ static bool can_spare_descriptor(const struct link_channels *channels)
 		borrowed_in_all < limit.rlim_cur / SHARE_OF_LIMIT);
 }
 
-int channels_borrow(struct link *link, uint32_t id, int fd)
+int channels_borrow(struct peer *peer, uint32_t id, int fd)
 {
-	struct link_channels *channels = channels_of(link);
-	uint32_t place = id % LINK_CHANNELS;
+	struct peer_channels *channels = channels_of(peer);
+	uint32_t place = id % PEER_CHANNELS;
 
 	if (!channels)
 		return fd;
@@ -88,9 +106,9 @@ int channels_borrow(struct link *link, uint32_t id, int fd)
 	return -1;
 }
 
-void channels_free(struct link *link)
+void channels_free(struct peer *peer)
 {
-	for (uint32_t place = 0; link->channels && place < LINK_CHANNELS; place++)
-		give_back(link->channels, place);
-	free(link->channels);
+	for (uint32_t place = 0; peer->channels && place < PEER_CHANNELS; place++)
+		give_back(peer->channels, place);
+	free(peer->channels);
 }

@@ -1,64 +1,97 @@
 /* Copying straight between this process's memory and a peer's. */
-#include "base/clock.h"
+#include "base/settings.h"
 #include "device/shm/assist.h"
-#include "device/shm/region.h"
-#include "device/shm/shm.h"
+#include "device/shm/mapping.h"
 #include "device/shm/step.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 /* A helper that takes this long has been stopped or starved, and we do its part ourselves. */
-#define HELPER_PATIENCE_NS (2 * NS_PER_MS)
+#define HELPER_TIMEOUT_NS (2 * NS_PER_MS)
 #define MAX_BATCHED_BYTES (16U * 1024)
-/* Shorter pieces of a scatter list are gathered into one call, and never shared. */
+/* Shorter spans of a scatter list are gathered into one call, and never shared. */
 #define GATHERED_BYTES (128U * 1024)
 
 /* A stretch that is contiguous at both ends. */
-struct piece {
+struct span {
 	struct extent local, remote;
 	uint32_t tail_bytes; /* to be stored last */
 };
 
-enum directness step_directness(struct step *step)
+bool step_is_mapped(struct step *step)
 {
-	struct link *link = step->qp->route.link;
 	bool mapped = true;
 
-	if (step->qp->route.transfer.assisted_bytes)
-		return DIRECT_CROSS; /* any direct way, until the job is collected */
 	for (uint32_t i = 0; i < step->remote.count; i++)
-		mapped &= mapping_of(link, &step->remote.at[i]) != NULL;
-	if (mapped)
-		return DIRECT_MAPPED;
-	return guard_can_cross(link) ? DIRECT_CROSS : DIRECT_IMPOSSIBLE;
+		mapped &= mapping_of(step->peer, &step->remote.at[i]) != NULL;
+	return mapped;
 }
 
-enum way step_way(struct step *step, enum directness directness)
+/* By ADVERB_COPY, or -1. */
+static int pinned_method(void)
 {
-	struct route *route = &step->qp->route;
-	struct transfer *transfer = &route->transfer;
-	enum way_kind kind = !step->rule->remote_access ? WAY_OF_SEND
-			     : step->rule->answered	? WAY_OF_READ
-							: WAY_OF_WRITE;
+	static _Atomic int choice = INT_MIN;
 
-	if (transfer->trial)
-		return transfer->way;
-	transfer->trial = trial_for(&route->link->trials, kind, directness == DIRECT_MAPPED,
-				    step->wqe->length);
-	transfer->way = transfer->trial->way;
-	if (transfer->trial->phase == TRIAL_TIMES && !transfer->started_ns)
-		transfer->started_ns = clock_now_ns();
-	return transfer->way;
+	if (unlikely(load_relaxed(&choice) == INT_MIN))
+		store_relaxed(&choice, setting_copy_method());
+	return load_relaxed(&choice);
 }
 
-/* Other QPs may have moved the trial on meanwhile. */
-void step_count_way(struct transfer *transfer, uint32_t length)
+static void choose_method(struct step *step, enum probe_kind kind, bool is_mapped)
 {
-	bool timed = transfer->trial->phase == TRIAL_TIMES;
+	struct transfer *transfer = &step->route->transfer;
+	struct outbox *outbox = step->route->outbox;
+	int pinned = pinned_method();
 
-	if (transfer->way == transfer->trial->way && (!timed || transfer->started_ns))
-		trial_count(transfer->trial, length,
+	if (pinned >= 0) {
+		transfer->method =
+			pinned < METHOD_RING || kind == PROBE_OF_POLLED ? pinned : METHOD_ALONE;
+	} else if (outbox->probes || (outbox->probes = calloc(1, sizeof(*outbox->probes)))) {
+		transfer->probe = probe_for(outbox->probes, kind, is_mapped, step->wqe->length);
+		transfer->method = transfer->probe->method;
+		if (transfer->probe->phase == PROBE_TIMES)
+			transfer->started_ns = clock_now_ns();
+	}
+}
+
+bool step_takes_ring(struct step *step, bool is_mapped)
+{
+	struct transfer *transfer = &step->route->transfer;
+	const struct opcode_rule *rule = step->rule;
+	uint32_t length = step->wqe->length;
+	bool polls = route_target_polls(step->route);
+
+	if (transfer->claimed || transfer->assisted_bytes)
+		return false;
+	if (transfer->needs_ring || (!is_mapped && !guard_can_cross(step->peer)))
+		return true;
+	/* A store into mapped memory beats the ring, unless it has a notice to send or must wait.
+	 */
+	if (length <= (rule->remote_access ? RING_ONLY_BYTES : SMALL_MESSAGE_BYTES))
+		return polls && (!is_mapped || rule->uses_receive || !route_is_clear(step->qp));
+	if (step->peer->is_self)
+		return false;
+	if (!transfer->probe &&
+	    (length > FRAGMENT_BYTES || !rule->remote_access || (polls && !is_mapped)))
+		choose_method(step,
+			      rule->has_response			     ? PROBE_OF_READ
+			      : polls && !(is_mapped && rule->remote_access) ? PROBE_OF_POLLED
+									     : PROBE_OF_UNPOLLED,
+			      is_mapped);
+	if (transfer->method >= METHOD_RING && !polls)
+		transfer->method = METHOD_ALONE;
+	return transfer->method >= METHOD_RING;
+}
+
+/* Other QPs may have moved the probe on meanwhile. */
+void step_count_method(struct transfer *transfer, uint32_t length)
+{
+	bool timed = transfer->probe->phase == PROBE_TIMES;
+
+	if (transfer->method == transfer->probe->method && (!timed || transfer->started_ns))
+		probe_count(transfer->probe, length,
 			    timed ? clock_now_ns() - transfer->started_ns : 0);
 }
 
@@ -69,27 +102,27 @@ static struct extent extent_from(const struct extents *list, uint32_t offset)
 
 	while (offset >= extent->length)
 		offset -= extent++->length;
-	return (struct extent){ extent->address + offset, extent->length - offset, extent->region,
-				extent->region_offset + offset };
+	return (struct extent){ extent->address + offset, extent->length - offset, extent->file,
+				extent->file_offset + offset };
 }
 
-static struct piece piece_at(const struct step *step, uint32_t offset, uint32_t most_bytes)
+static struct span span_at(const struct step *step, uint32_t offset, uint32_t most_bytes)
 {
-	struct piece piece = { extent_from(&step->local, offset),
-			       extent_from(&step->remote, offset), 0 };
-	uint32_t length = min_u32(min_u32(piece.local.length, piece.remote.length), most_bytes);
+	struct span span = { extent_from(&step->local, offset), extent_from(&step->remote, offset),
+			     0 };
+	uint32_t length = min_u32(min_u32(span.local.length, span.remote.length), most_bytes);
 
-	piece.local.length = piece.remote.length = length;
+	span.local.length = span.remote.length = length;
 	if (step->rule->remote_access == IBV_ACCESS_REMOTE_WRITE &&
 	    offset + length == step->wqe->length)
-		piece.tail_bytes = write_tail_bytes(piece.remote.address + length, length);
-	return piece;
+		span.tail_bytes = write_tail_bytes(span.remote.address + length, length);
+	return span;
 }
 
-static void add_piece(struct cross_call *call, const struct piece *piece)
+static void add_span(struct cross_call *call, const struct span *span)
 {
-	cross_call_add(call, extent_bytes(&piece->local), piece->remote.address,
-		       piece->remote.length, piece->tail_bytes);
+	cross_call_add(call, extent_bytes(&span->local), span->remote.address, span->remote.length,
+		       span->tail_bytes);
 }
 
 static bool is_mapped_here(const struct extents *list)
@@ -106,13 +139,13 @@ static bool is_mapped_here(const struct extents *list)
 
 static int after_copy(struct step *step, enum copy_result result, uint32_t bytes)
 {
-	struct transfer *transfer = &step->qp->route.transfer;
+	struct transfer *transfer = &step->route->transfer;
 
 	if (unlikely(result == COPY_FAULT)) {
 		if (!is_mapped_here(&step->local))
-			return IBV_WC_LOC_PROT_ERR;
-		return report_fault(step, step->rule->remote_access ? VERDICT_DENIED
-								    : VERDICT_BAD_RECEIVE);
+			return CAUSE_LOCAL_UNMAPPED;
+		return report_refusal(step, step->rule->remote_access ? CAUSE_REMOTE_UNMAPPED
+								      : CAUSE_RECEIVE_UNMAPPED);
 	}
 	if (likely(result == COPY_DONE))
 		transfer->offset_bytes += bytes;
@@ -125,42 +158,43 @@ static struct warrant warrant_of(const struct step *step)
 				 step->rule->remote_access ? step->wqe->rkey : 0 };
 }
 
-static enum copy_result copy_piece(const struct step *step, const struct piece *piece)
+static enum copy_result copy_span(const struct step *step, const struct span *span)
 {
-	struct link *link = step->qp->route.link;
-	char *local = extent_bytes(&piece->local), *mapped = mapping_of(link, &piece->remote);
-	bool reads = step->rule->answered;
+	char *local = extent_bytes(&span->local), *mapped = mapping_of(step->peer, &span->remote);
+	bool reads = step->rule->has_response;
 	struct cross_call call;
 
 	if (mapped)
-		return guard_copy(link, warrant_of(step), reads ? local : mapped,
-				  reads ? mapped : local, piece->remote.length, piece->tail_bytes);
-	if (!guard_can_cross(link))
+		return guard_copy(step->peer, outbox_guard(step->route->outbox), warrant_of(step),
+				  reads ? local : mapped, reads ? mapped : local,
+				  span->remote.length, span->tail_bytes);
+	if (!guard_can_cross(step->peer))
 		return COPY_REFUSED;
 	cross_call_init(&call, !reads);
-	add_piece(&call, piece);
-	return guard_cross(link, warrant_of(step), &call);
+	add_span(&call, span);
+	return guard_cross(step->peer, outbox_guard(step->route->outbox), warrant_of(step), &call);
 }
 
 /* Waits for the job. Whatever it or we failed to copy is done again, alone. */
 static int collect(struct step *step)
 {
-	struct link *link = step->qp->route.link;
-	struct transfer *transfer = &step->qp->route.transfer;
-	enum job_state state = assist_collect(link);
+	struct transfer *transfer = &step->route->transfer;
+	enum job_state state = assist_collect(step->route->outbox);
 	uint32_t bytes = transfer->assisted_bytes;
 
 	if (state == JOB_TAKEN) {
-		if (clock_now_ns() - transfer->obstacle_since_ns < HELPER_PATIENCE_NS)
-			return wait_for_ring(step->qp, link);
+		if (clock_now_ns() < transfer->until_ns)
+			return wait_for_ring(step->qp, step->route->outbox);
 		route_drop_job(step->qp);
 	}
 	transfer->assisted_bytes = 0;
+	transfer->until_ns = 0;
 	if (state == JOB_NONE && !transfer->alone) {
-		struct piece part =
-			piece_at(step, transfer->offset_bytes, link->mine->job.helper.length);
+		struct span part =
+			span_at(step, transfer->offset_bytes,
+				load_relaxed(&step->route->outbox->memory)->job.helper.length);
 
-		return after_copy(step, copy_piece(step, &part), bytes);
+		return after_copy(step, copy_span(step, &part), bytes);
 	}
 	transfer->alone |= state != JOB_DONE;
 	return after_copy(step, transfer->alone ? COPY_STALE : COPY_DONE, bytes);
@@ -172,39 +206,40 @@ static bool is_relaxed(const struct step *step)
 	uint32_t key = step->wqe->rkey;
 
 	return !is_window_key(key) &&
-	       mr_of_key(step->qp->route.link->tables, key)->access & IBV_ACCESS_RELAXED_ORDERING;
+	       mr_of_key(step->peer->tables, key)->access & IBV_ACCESS_RELAXED_ORDERING;
 }
 
 /* The helper has the front part, and the tail is left for a later step. False if it declines. */
-static bool share(struct step *step, const struct piece *piece, bool is_mapped)
+static bool share(struct step *step, const struct span *span, bool is_mapped)
 {
-	struct qp *qp = step->qp;
-	struct transfer *transfer = &qp->route.transfer;
-	uint32_t bytes = piece->remote.length -
-			 (piece->tail_bytes && !is_relaxed(step) ? piece->tail_bytes : 0);
+	struct outbox *outbox = step->route->outbox;
+	struct transfer *transfer = &step->route->transfer;
+	uint32_t bytes = span->remote.length -
+			 (span->tail_bytes && !is_relaxed(step) ? span->tail_bytes : 0);
 
 	/* A helper that has to ask the kernel is too slow a partner for one who need not. */
-	if (transfer->way != WAY_SHARED || transfer->alone || qp->route.link->is_self ||
-	    piece->remote.length < min_u32(step->wqe->length, GATHERED_BYTES) ||
-	    (is_mapped && !piece->local.region))
+	if (transfer->method != METHOD_SHARED || transfer->alone || step->peer->is_self ||
+	    span->remote.length < min_u32(step->wqe->length, GATHERED_BYTES) ||
+	    (is_mapped && !span->local.file))
 		return false;
 
-	uint32_t part = bytes / WAY_SHARES * transfer->trial->share & ~4095U;
-	struct piece front = piece_at(step, transfer->offset_bytes, part);
-	struct piece back = piece_at(step, transfer->offset_bytes + part, bytes - part);
+	uint32_t part =
+		bytes / COPY_SHARES * (transfer->probe ? transfer->probe->share : COPY_SHARES / 2) &
+		~4095U;
+	struct span front = span_at(step, transfer->offset_bytes, part);
+	struct span back = span_at(step, transfer->offset_bytes + part, bytes - part);
 	enum job_state progress;
 
-	if (!part || !assist_offer(qp->route.link, step->revocations,
+	if (!part || !assist_offer(outbox, step->revocations,
 				   &(struct offer){ front.local, front.remote,
-						    !step->rule->answered, !is_mapped }))
+						    !step->rule->has_response, !is_mapped }))
 		return false;
-	transfer->alone = copy_piece(step, &back) != COPY_DONE;
-	progress = assist_state(qp->route.link);
-	if (progress == JOB_TAKEN || progress == JOB_DONE)
-		trial_balance(transfer->trial, progress == JOB_TAKEN);
+	transfer->alone = copy_span(step, &back) != COPY_DONE;
+	progress = assist_state(outbox);
+	if (transfer->probe && (progress == JOB_TAKEN || progress == JOB_DONE))
+		probe_balance(transfer->probe, progress == JOB_TAKEN);
 	transfer->assisted_bytes = bytes;
-	transfer->obstacle = OBSTACLE_NONE;
-	transfer->obstacle_since_ns = clock_now_ns();
+	transfer->until_ns = clock_now_ns() + HELPER_TIMEOUT_NS;
 	return true;
 }
 
@@ -220,29 +255,29 @@ static void leave_out_tail(struct cross_call *call, uint32_t tail_bytes)
 
 int step_copy(struct step *step)
 {
-	struct link *link = step->qp->route.link;
-	struct transfer *transfer = &step->qp->route.transfer;
+	struct transfer *transfer = &step->route->transfer;
 	uint32_t offset = transfer->offset_bytes, length = step->wqe->length;
 
 	if (transfer->assisted_bytes)
 		return collect(step);
 
-	struct piece piece = piece_at(step, offset, STEP_BYTES);
-	bool is_mapped = mapping_of(link, &piece.remote);
+	struct span span = span_at(step, offset, STEP_BYTES);
+	bool is_mapped = mapping_of(step->peer, &span.remote);
 	struct cross_call call;
 
-	if (share(step, &piece, is_mapped))
+	if (share(step, &span, is_mapped))
 		return collect(step);
 	if (is_mapped)
-		return after_copy(step, copy_piece(step, &piece), piece.remote.length);
-	cross_call_init(&call, !step->rule->answered);
-	for (add_piece(&call, &piece); offset + call.bytes < length && call.bytes < GATHERED_BYTES;
-	     add_piece(&call, &piece))
-		piece = piece_at(step, offset + (uint32_t)call.bytes, GATHERED_BYTES);
+		return after_copy(step, copy_span(step, &span), span.remote.length);
+	cross_call_init(&call, !step->rule->has_response);
+	for (add_span(&call, &span); offset + call.bytes < length && call.bytes < GATHERED_BYTES;
+	     add_span(&call, &span))
+		span = span_at(step, offset + (uint32_t)call.bytes, GATHERED_BYTES);
 	if (!STORES_ARE_ORDERED)
-		leave_out_tail(&call, piece.tail_bytes);
+		leave_out_tail(&call, span.tail_bytes);
 
-	enum copy_result result = guard_cross(link, warrant_of(step), &call);
+	enum copy_result result =
+		guard_cross(step->peer, outbox_guard(step->route->outbox), warrant_of(step), &call);
 
 	return after_copy(step, result, (uint32_t)call.bytes);
 }
@@ -251,22 +286,24 @@ int step_copy(struct step *step)
 static bool add_to_batch(struct cross_call *call, const struct step *first, struct send_wqe *wqe)
 {
 	struct qp *qp = first->qp;
-	struct route *route = &qp->route;
+	struct route *route = first->route;
 	struct ibv_sge range = { wqe->remote_addr, wqe->length, wqe->rkey };
 	struct step step;
 
 	step.wqe = wqe;
 	step.rule = first->rule;
-	if (wqe->opcode != first->wqe->opcode || !wqe->length || wqe->length > MAX_BATCHED_BYTES ||
-	    sq_check_local(qp, wqe, &step.local) || step.local.count != 1 ||
-	    judge_access(route->link->tables, route->responder, route->pd, step.rule, &range,
-			 &step.remote) ||
-	    step.remote.at[0].region)
+	if (wqe->opcode != first->wqe->opcode ||
+	    (wqe != first->wqe && (wqe->flags & IBV_SEND_FENCE)) || !wqe->length ||
+	    wqe->length > MAX_BATCHED_BYTES || sq_check_local(qp, wqe, &step.local) ||
+	    step.local.count != 1 ||
+	    check_access(first->peer->tables, route->responder, route->pd, step.rule, range,
+			 step.remote.at) ||
+	    step.remote.at[0].file)
 		return false;
 
-	struct piece piece = piece_at(&step, 0, wqe->length);
+	struct span span = span_at(&step, 0, wqe->length);
 
-	add_piece(call, &piece);
+	add_span(call, &span);
 	return true;
 }
 
@@ -278,18 +315,21 @@ bool step_copy_batch(struct step *step)
 	struct cross_call call;
 
 	if (most < 2 || step->rule->uses_receive || qp->state != IBV_QPS_RTS ||
-	    qp->type == IBV_QPT_XRC_SEND || shm_is_midway(qp) ||
-	    (!STORES_ARE_ORDERED && !step->rule->answered))
+	    qp->type == IBV_QPT_XRC_SEND || route_is_midway(qp) ||
+	    (!STORES_ARE_ORDERED && !step->rule->has_response))
 		return false;
-	cross_call_init(&call, !step->rule->answered);
+	cross_call_init(&call, !step->rule->has_response);
 	while (count < most && add_to_batch(&call, step, sq_wqe(sq, sq->next + count)))
 		count++;
 	if (count < 2)
 		return false;
-	guard_cross(qp->route.link, (struct warrant){ step->revocations, 0 }, &call);
+	guard_cross(step->peer, outbox_guard(step->route->outbox),
+		    (struct warrant){ step->revocations, 0 }, &call);
 	for (; done < count && call.bytes >= sq_wqe(sq, sq->next + done)->length; done++)
 		call.bytes -= sq_wqe(sq, sq->next + done)->length;
-	if (done)
-		sq->next += done - 1;
+	for (uint32_t i = 1; i < done; i++) {
+		sq->next++;
+		sq_complete(qp);
+	}
 	return done;
 }

@@ -1,32 +1,18 @@
 /* Guarded access to a peer's memory, and revoking a peer's access to ours. */
 #include "device/shm/guard.h"
 
-#include "base/barrier.h"
 #include "base/clock.h"
-#include "device/shm/rendezvous.h"
 #include "device/shm/restartable.h"
-#include "device/shm/shm.h"
 #include "device/verbs/responder.h"
 
 #include <fcntl.h>
-#include <sched.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/*
- * How long a copy of at most a few MiB is given when the copier's state cannot be seen. A mapped
- * one cannot outlast its time on a CPU; one in the kernel may have to page memory in.
- */
-#define MAPPED_PATIENCE_NS (50 * NS_PER_MS)
-#define UNSEEN_PATIENCE_NS (500 * NS_PER_MS)
-#define RUNNING_PATIENCE_NS (10 * NS_PER_S)
 #define SPIN_NS (20 * NS_PER_US)
-
-/* Far longer than a store stays unseen, which can be several microseconds. */
-#define SETTLE_NS (200 * NS_PER_US)
-
-static bool settling; /* a record that fails a QP meanwhile must leave the count odd */
 
 bool guard_can_map(void)
 {
@@ -37,19 +23,29 @@ bool guard_can_map(void)
  * Calls name the peer's progress thread and not its process: that id ends at exec, and outlasts
  * the main thread. Reading the nonce proves that the id means the peer here.
  */
-bool guard_can_cross(struct link *link)
+bool guard_can_cross(struct peer *peer)
 {
-	if (unlikely(link->cross == CROSS_UNTRIED)) {
+	if (unlikely(load_relaxed(&peer->cross) == CROSS_UNTRIED)) {
 		uint64_t nonce = 0;
 		struct iovec here = { &nonce, sizeof(nonce) };
-		struct iovec there = { (void *)(uintptr_t)link->tables->nonce_address,
+		struct iovec there = { (void *)(uintptr_t)peer->tables->nonce_address,
 				       sizeof(nonce) };
 
-		if (link->same_pids)
-			process_vm_readv(link->tables->tid, &here, 1, &there, 1, 0);
-		link->cross = nonce == link->tables->nonce ? CROSS_WORKS : CROSS_REFUSED;
+		if (peer->same_pids)
+			process_vm_readv(peer->tables->tid, &here, 1, &there, 1, 0);
+		peer->cross = nonce == peer->tables->nonce ? CROSS_WORKS : CROSS_REFUSED;
 	}
-	return link->cross == CROSS_WORKS;
+	return load_relaxed(&peer->cross) == CROSS_WORKS;
+}
+
+int32_t proc_id(const char *path)
+{
+	char text[48] = "";
+	int error = errno;
+
+	if (readlink(path, text, sizeof(text) - 1) < 0)
+		errno = error;
+	return (int32_t)strtol(strrchr(text, '/') ? strrchr(text, '/') + 1 : text, NULL, 10);
 }
 
 static void enter(struct guard *guard, uint32_t key, bool in_kernel)
@@ -59,14 +55,14 @@ static void enter(struct guard *guard, uint32_t key, bool in_kernel)
 		uint32_t generation;
 	} self;
 
-	if (unlikely(!self.tid || self.generation != node.generation)) {
-		self.tid = gettid();
-		self.generation = node.generation;
+	if (unlikely(self.generation != node.generation + 1)) {
+		self.tid = proc_id("/proc/thread-self");
+		self.generation = node.generation + 1;
 	}
 	guard->tid = self.tid;
 	guard->in_kernel = in_kernel;
 	store_release(&guard->key, key); /* whoever sees it sees the last copy's end */
-	atomic_fetch_add(&guard->calls, 1); /* a fence too; pairs with the one in shm_revoke() */
+	atomic_fetch_add(&guard->calls, 1); /* a fence too; pairs with the one in guards_revoke() */
 }
 
 static void leave(struct guard *guard)
@@ -93,17 +89,17 @@ void cross_call_add(struct cross_call *call, void *local, uint64_t remote, uint3
 	call->bytes += bytes;
 }
 
-enum copy_result guard_cross(struct link *link, struct warrant warrant, struct cross_call *call)
+enum copy_result guard_cross(struct peer *peer, struct guard *guard, struct warrant warrant,
+			     struct cross_call *call)
 {
-	struct guard *guard = &link->mine->guard;
 	size_t wanted = call->bytes;
 	ssize_t copied = 0;
 
 	memcpy(guard->remote, call->remote, call->remote_count * sizeof(struct iovec));
 	enter(guard, warrant.key, true);
-	if (atomic_load(&link->tables->revocations) == warrant.revocations)
+	if (atomic_load(&peer->tables->revocations) == warrant.revocations)
 		copied = (call->writes ? process_vm_writev : process_vm_readv)(
-			link->tables->tid, call->local, call->local_count, guard->remote,
+			peer->tables->tid, call->local, call->local_count, guard->remote,
 			call->remote_count, 0);
 	leave(guard);
 	call->bytes = copied < 0 ? 0 : (size_t)copied;
@@ -112,10 +108,10 @@ enum copy_result guard_cross(struct link *link, struct warrant warrant, struct c
 
 	int error = copied < 0 ? errno : EFAULT;
 
-	if (guard_revocations(link) != warrant.revocations || !link_lives(link))
+	if (guard_revocations(peer) != warrant.revocations || !peer_lives(peer))
 		return COPY_STALE;
 	if (error != EFAULT) {
-		link->cross = CROSS_REFUSED;
+		peer->cross = CROSS_REFUSED;
 		return COPY_REFUSED;
 	}
 	/* A revocation from before this call may have cleared its addresses. */
@@ -135,166 +131,125 @@ static bool copy_tail(_Atomic uint32_t *counter, uint32_t revocations, char *to,
 	return restartable_store(counter, revocations, (uint64_t *)to, word);
 }
 
-enum copy_result guard_copy(struct link *link, struct warrant warrant, char *to, const char *from,
-			    uint32_t bytes, uint32_t tail_bytes)
+enum copy_result guard_copy(struct peer *peer, struct guard *guard, struct warrant warrant,
+			    char *to, const char *from, uint32_t bytes, uint32_t tail_bytes)
 {
-	_Atomic uint32_t *counter = &link->tables->revocations;
+	_Atomic uint32_t *counter = &peer->tables->revocations;
 	uint32_t revocations = warrant.revocations, body = bytes - tail_bytes;
+	bool done;
 
-	if (link->is_self) {
-		if (tail_bytes)
-			write_in_order(to, from, bytes);
-		else
-			memmove(to, from, bytes);
-		return COPY_DONE;
-	}
-	enter(&link->mine->guard, warrant.key, false);
-
-	bool done = (!body || restartable_copy(counter, revocations, to, from, body)) &&
-		    copy_tail(counter, revocations, to + body, from + body, tail_bytes);
-
-	leave(&link->mine->guard);
+	enter(guard, warrant.key, false);
+	if (!peer->is_self)
+		done = (!body || restartable_copy(counter, revocations, to, from, body)) &&
+		       copy_tail(counter, revocations, to + body, from + body, tail_bytes);
+	else if ((done = atomic_load(counter) == revocations) && tail_bytes)
+		write_in_order(to, from, bytes);
+	else if (done)
+		memmove(to, from, bytes);
+	leave(guard);
 	return done ? COPY_DONE : COPY_STALE;
 }
 
-enum copy_result guard_atomic(struct link *link, uint32_t revocations, uint32_t opcode, void *word,
-			      uint64_t *value, uint64_t swap)
+enum copy_result guard_atomic(struct peer *peer, struct guard *guard, uint32_t revocations,
+			      uint32_t opcode, void *word, uint64_t *value, uint64_t swap)
 {
-	_Atomic uint32_t *counter = &link->tables->revocations;
+	_Atomic uint32_t *counter = &peer->tables->revocations;
+	bool done;
 
-	if (link->is_self) {
+	enter(guard, 0, false);
+	if (!peer->is_self)
+		done = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD
+			       ? restartable_fetch_add(counter, revocations, word, value)
+			       : restartable_compare_swap(counter, revocations, word, value, swap);
+	else if ((done = atomic_load(counter) == revocations))
 		*value = execute_atomic(opcode, word, *value, swap);
-		return COPY_DONE;
-	}
-	enter(&link->mine->guard, 0, false);
-
-	bool done = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD
-			    ? restartable_fetch_add(counter, revocations, word, value)
-			    : restartable_compare_swap(counter, revocations, word, value, swap);
-
-	leave(&link->mine->guard);
+	leave(guard);
 	return done ? COPY_DONE : COPY_STALE;
 }
 
-static bool proc_shows_our_pids(void)
+/* Leaves the text empty if the copying thread cannot be seen. */
+static void read_task_file(const struct peer *peer, const struct guard *guard, const char *name,
+			   char *text, size_t room)
 {
-	char self[16] = "";
+	char path[64];
 
-	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
-	       strtol(self, NULL, 10) == getpid();
-}
+	if (peer->proc_fd >= 0)
+		snprintf(path, sizeof(path), "task/%d/%s", guard->tid, name);
+	else
+		snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", peer->tables->proc_pid,
+			 guard->tid, name);
 
-/* The letter that /proc gives the copying thread, or 0 if it cannot be seen. */
-static char copier_state(const struct link *link)
-{
-	char text[128] = "";
+	int fd = peer->sees_threads ? openat(peer->proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
+	ssize_t length = fd < 0 ? 0 : read(fd, text, room - 1);
 
-	if (!link->same_pids || !proc_shows_our_pids())
-		return 0;
-	snprintf(text, sizeof(text), "/proc/%d/task/%d/stat", link->tables->pid,
-		 link->theirs->guard.tid);
-
-	int fd = open(text, O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return 0;
-
-	ssize_t length = read(fd, text, sizeof(text) - 1);
-
-	close(fd);
 	text[length > 0 ? length : 0] = '\0';
-
-	const char *name_end = strrchr(text, ')');
-
-	if (!name_end || !name_end[1])
-		return 0;
-	return name_end[2];
-}
-
-static uint64_t patience_ns(const struct link *link)
-{
-	char state = copier_state(link);
-
-	if (state && state != 'R' && state != 'D')
-		return 0;
-	if (!link->theirs->guard.in_kernel)
-		return MAPPED_PATIENCE_NS;
-	return state ? RUNNING_PATIENCE_NS : UNSEEN_PATIENCE_NS;
-}
-
-static void disarm(struct link *link, uint32_t call)
-{
-	struct guard *guard = &link->theirs->guard;
-	uint64_t start_ns = clock_now_ns();
-	int cancel_state;
-
-	/* Not the lengths: a list with only some of those cleared would shift the bytes. */
-	for (uint32_t i = 0; i < GUARD_IOVECS; i++)
-		__atomic_store_n(&guard->remote[i].iov_base, NULL, __ATOMIC_RELAXED);
-	full_fence();
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	while (load_acquire(&guard->calls) == call) {
-		uint64_t waited_ns = clock_now_ns() - start_ns;
-
-		if (waited_ns < SPIN_NS)
-			cpu_relax();
-		else if (waited_ns < patience_ns(link))
-			usleep(50);
-		else
-			break;
-	}
-	pthread_setcancelstate(cancel_state, NULL);
-	link->excused_call = call;
+	control_close_fds(&fd, 1);
 }
 
 /*
- * A sender publishes its record and then reads our count, with no fence between, which would halve
- * its rate. So we have the kernel put one there, or else wait.
+ * Whether the copy can do no more harm. A mapped one starts again after any time off its CPU. One
+ * in the kernel may sleep on a page and then go on, but cannot be stopped or frozen there. A thread
+ * that cannot be seen is taken to run.
  */
-static void fence_senders(void)
+static bool has_stopped(const struct peer *peer, const struct guard *guard)
 {
-	bool has_peers = false, all_take_barriers = true;
+	char text[128];
 
-	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
-		has_peers |= !watch_list.at[i].link->is_self;
-		all_take_barriers &= watch_list.at[i].link->tables->takes_barriers;
+	read_task_file(peer, guard, "stat", text, sizeof(text));
+
+	const char *name_end = strrchr(text, ')');
+
+	if (!name_end || !name_end[1] || !name_end[2] || name_end[2] == 'R')
+		return false;
+	if (!guard->in_kernel || strchr("TtZX", name_end[2]))
+		return true;
+	read_task_file(peer, guard, "wchan", text, sizeof(text));
+	return strstr(text, "do_freezer_trap") || strstr(text, "refrigerator");
+}
+
+/* The thread that shows a process's death may end before the one that is copying. */
+static bool has_gone(const struct peer *peer, const struct guard *guard)
+{
+	char text[8];
+
+	if (tables_owner_lives(peer->tables))
+		return false;
+	read_task_file(peer, guard, "stat", text, sizeof(text));
+	return !*text || poll(&(struct pollfd){ peer->socket.fd, 0, 0 }, 1, 0);
+}
+
+static void await_copy(struct peer *peer, struct guard *guard, uint32_t key)
+{
+	uint32_t call = atomic_load(&guard->calls), its_key = load_acquire(&guard->key);
+	int cancel_state;
+
+	if (call % 2 == 0 || call == load_relaxed(&guard->excused) ||
+	    (key && its_key && its_key != key))
+		return;
+	/* Not the lengths: a list with only some of those cleared would shift the bytes. */
+	for (uint32_t i = 0; !peer->is_self && i < GUARD_IOVECS; i++)
+		__atomic_store_n(&guard->remote[i].iov_base, NULL, __ATOMIC_RELAXED);
+	full_fence();
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	for (uint64_t start_ns = clock_now_ns(); load_acquire(&guard->calls) == call;) {
+		if (clock_now_ns() - start_ns < SPIN_NS)
+			cpu_relax();
+		else if (has_stopped(peer, guard) || has_gone(peer, guard))
+			break;
+		else
+			usleep(50);
 	}
-	if (has_peers && (!all_take_barriers || !barrier_request(MEMBARRIER_CMD_GLOBAL_EXPEDITED)))
-		barrier_outwait(SETTLE_NS);
+	pthread_setcancelstate(cancel_state, NULL);
+	store_relaxed(&guard->excused, call);
 }
 
-void shm_settle(bool reliably)
+void guards_revoke(uint32_t key)
 {
-	atomic_fetch_or(&node.tables->revocations, 1);
-	links_take_welcomes();
-	if (reliably && STORES_ARE_ORDERED) /* elsewhere the senders have fences of their own */
-		fence_senders();
-	settling = true;
-	shm_receive_all();
-	settling = false;
-}
-
-bool guard_nothing_revoked_since(uint32_t revocations)
-{
-	return load_relaxed(&node.tables->revocations) == (revocations | settling);
-}
-
-void shm_revoke_key(uint32_t key)
-{
-	uint32_t count = load_relaxed(&node.tables->revocations);
-
-	atomic_store(&node.tables->revocations, settling ? count + 2 : (count | 1) + 1);
-	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
-		struct link *link = watch_list.at[i].link;
-		uint32_t call = atomic_load(&link->theirs->guard.calls);
-		uint32_t its_key = load_acquire(&link->theirs->guard.key);
-
-		if (call % 2 && call != link->excused_call && (!key || !its_key || its_key == key))
-			disarm(link, call);
+	atomic_fetch_add(&node.tables->revocations, 1);
+	for_each_peer(peer) {
+		for (uint32_t slot = 0; slot < side_slots_used(peer->theirs); slot++)
+			await_copy(peer, &peer_ring(peer, peer->theirs, slot)->guards[WRITER], key);
+		for (uint32_t slot = 0; slot < side_slots_used(peer->mine); slot++)
+			await_copy(peer, &peer_ring(peer, peer->mine, slot)->guards[READER], key);
 	}
-}
-
-void shm_revoke(void)
-{
-	shm_revoke_key(0);
 }

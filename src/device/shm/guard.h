@@ -3,14 +3,14 @@
  * stopped in the middle of a copy.
  *
  * A requester reads the peer's count of revocations, checks keys and QP, and passes the count in.
- * The copy shows itself in the link's guard and compares the count again. The owner withdraws a
- * key, raises the count and looks at the guards: it waits for a copy that is running, and one that
- * is stopped can do no more harm. A cross-memory call that has not entered the kernel reads its
- * addresses from the guard, where the owner clears them; a mapped copy is a restartable sequence,
- * which the kernel sends back to the comparison whenever the thread has been off its CPU.
+ * The copy shows itself in its ring's guard and compares the count again. The owner withdraws a
+ * key, raises the count and looks at the guards: it waits for a copy however long that runs, and
+ * one that is stopped can do no more harm. A cross-memory call that has not entered the kernel
+ * reads its addresses from the guard, where the owner clears them; a mapped copy is a restartable
+ * sequence, which the kernel sends back to the comparison whenever the thread has been off its CPU.
  */
 #pragma once
-#include "device/shm/link.h"
+#include "device/shm/peer.h"
 
 enum copy_result {
 	COPY_DONE,
@@ -25,16 +25,19 @@ struct warrant {
 	uint32_t key; /* if all of the copy is under one; the end of others does not wait for it */
 };
 
-static inline uint32_t guard_revocations(const struct link *link)
+static inline uint32_t guard_revocations(const struct peer *peer)
 {
-	return load_acquire(&link->tables->revocations);
+	return load_acquire(&peer->tables->revocations);
 }
 
-/* Whether this node has withdrawn nothing since its count was that. */
-bool guard_nothing_revoked_since(uint32_t revocations);
+/* Returns when no peer can touch memory by that key, or with 0 by any that has been withdrawn. */
+void guards_revoke(uint32_t key);
+
+/* This process's or thread's number in its /proc, by the link of that name; 0 if there is none. */
+int32_t proc_id(const char *path);
 
 bool guard_can_map(void);
-bool guard_can_cross(struct link *link);
+bool guard_can_cross(struct peer *peer);
 
 /* Two lists of the same total length. */
 struct cross_call {
@@ -55,12 +58,13 @@ static inline void cross_call_init(struct cross_call *call, bool writes)
 void cross_call_add(struct cross_call *call, void *local, uint64_t remote, uint32_t bytes,
 		    uint32_t tail_bytes);
 
-enum copy_result guard_cross(struct link *link, struct warrant warrant, struct cross_call *call);
+enum copy_result guard_cross(struct peer *peer, struct guard *guard, struct warrant warrant,
+			     struct cross_call *call);
 
 /* One of `to` and `from` is in a mapping. The last `tail_bytes` are stored after the rest. */
-enum copy_result guard_copy(struct link *link, struct warrant warrant, char *to, const char *from,
-			    uint32_t bytes, uint32_t tail_bytes);
+enum copy_result guard_copy(struct peer *peer, struct guard *guard, struct warrant warrant,
+			    char *to, const char *from, uint32_t bytes, uint32_t tail_bytes);
 
 /* `value` is the operand to add or compare with, and becomes the word's old value. */
-enum copy_result guard_atomic(struct link *link, uint32_t revocations, uint32_t opcode, void *word,
-			      uint64_t *value, uint64_t swap);
+enum copy_result guard_atomic(struct peer *peer, struct guard *guard, uint32_t revocations,
+			      uint32_t opcode, void *word, uint64_t *value, uint64_t swap);

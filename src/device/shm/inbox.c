@@ -1,187 +1,427 @@
-/* Reading the rings. */
-#include "base/clock.h"
-#include "device/shm/answer.h"
+/* The responder's end of a ring: hands each record to verbs/responder.h, and acknowledges. */
+#include "device/shm/inbox.h"
+
 #include "device/shm/assist.h"
-#include "device/shm/deliver.h"
 #include "device/shm/path.h"
-#include "device/shm/shm.h"
+#include "device/shm/route.h"
+#include "device/verbs/responder.h"
 
-#define ANSWER_PATIENCE_NS (20 * NS_PER_US)
+/* Acknowledging sooner makes the line bounce, and later leaves a requester's window empty. */
+#define ACK_BYTES (16U * CACHE_LINE)
 
-static bool take_fault(struct link *link, const struct record *record)
+static void watch_head(struct inbox *inbox)
 {
-	enum verdict verdict = record->verdict;
-	struct addressee to;
+	struct ring_reader *ring = &inbox->ring;
 
-	if (!verdict || verdict >= VERDICT_COUNT)
-		return false;
-	if (consequences[verdict].receive == IBV_WC_SUCCESS) {
-		if (find_addressee(record, &to))
-			fail_addressee(&to, verdict);
+	store_relaxed(&inbox->stamp, &ring_record(ring->base, ring->bytes, ring->head)->stamp);
+	store_relaxed(&inbox->expected, ring_stamp(ring->head));
+}
+
+static bool adopt(struct shard *shard, struct peer *peer, uint32_t slot)
+{
+	struct ring_memory *memory = peer_ring(peer, peer->theirs, slot);
+	struct inbox *inbox = peer->inboxes[slot];
+
+	if (inbox && inbox->shard)
 		return true;
+	if (!inbox) {
+		if (!(inbox = alloc_apart(sizeof(*inbox))))
+			return false;
+		*inbox = (struct inbox){ .peer = peer };
+		peer->inboxes[slot] = inbox;
 	}
+	inbox->ring = (struct ring_reader){ memory->records, peer_ring_bytes(peer, slot),
+					    .shared = &memory->shared };
+	inbox->shard = shard;
+	watch_head(inbox);
+	store_relaxed(&inbox->memory, memory);
+	store_relaxed(&inbox->next, load_relaxed(&rings_of(shard)->inboxes));
+	store_release(&rings_of(shard)->inboxes, inbox);
+	return true;
+}
 
-	struct rq *rq = find_receive(link, record, &to);
+void inboxes_adopt(struct shard *shard)
+{
+	uint32_t opened = atomic_load(&node.tables->rings_opened);
+	bool has_all = true;
 
-	if (rq)
-		spoil_receive(&to, rq, record->slot, record->qp_num, verdict);
-	else if (to.qp && to.qp->type == IBV_QPT_XRC_RECV) /* the receive is another process's */
-		fail_addressee(&to, verdict);
+	for_each_peer(peer)
+		for (uint32_t slot = 0; slot < side_slots_used(peer->theirs); slot++) {
+			uint32_t index = atomic_load(&peer->theirs->shards[slot]) - 1U;
+
+			if (index < SHARDS && load_relaxed(&node.shards[index].leader) == shard)
+				has_all &= adopt(shard, peer, slot);
+		}
+	if (has_all)
+		store_relaxed(&rings_of(shard)->rings_seen, opened);
+}
+
+void inboxes_close(struct peer *peer)
+{
+	for_each_shard(shard) {
+		struct inbox *_Atomic *place = &rings_of(shard)->inboxes, *inbox;
+
+		inboxes_adopt(shard);
+		rings_of(shard)->turn = NULL;
+		while ((inbox = load_relaxed(place))) {
+			if (inbox->peer != peer) {
+				place = &inbox->next;
+				continue;
+			}
+			inbox_drain(inbox, NULL, 0);
+			store_relaxed(place, load_relaxed(&inbox->next));
+			inbox->shard = NULL;
+		}
+	}
+}
+
+/* The QP that a record names, unless it has been reset or destroyed since. */
+static inline struct qp *find_qp(const struct inbox *inbox, const struct record_address *address)
+{
+	struct qp *qp = qp_at(address->qp_num);
+
+	return likely(qp && qp->number == address->qp_num &&
+		      qp_shard(qp) == load_relaxed(&inbox->shard) &&
+		      status_epoch(qp->status) == address->epoch)
+		       ? qp
+		       : NULL;
+}
+
+static inline struct target target_of(const struct inbox *inbox,
+				      const struct record_address *address, struct srq *srq)
+{
+	return (struct target){ find_qp(inbox, address), srq, address->qp_num,
+				address->source_qp_num, inbox->peer->number };
+}
+
+static inline struct srq *find_srq(const struct inbox *inbox, const struct record_address *address)
+{
+	struct srq *srq = table_get(&node.srqs, address->srq);
+
+	return likely(srq && srq->epoch == address->srq_epoch &&
+		      load_relaxed(&srq->shard) == load_relaxed(&inbox->shard))
+		       ? srq
+		       : NULL;
+}
+
+/* False if the record comes too late. */
+static inline bool is_ready(const struct target *to)
+{
+	if (likely(to->qp))
+		return state_receives(to->qp->state);
+	return to->srq && to->srq->xrcd && node_of(to->qp_num) != node.number;
+}
+
+RESPONDER_INLINE enum cause respond(const struct target *to, uint32_t opcode,
+				    struct remote_request *remote, uint32_t rest_bytes)
+{
+	bool is_read = opcode == IBV_WR_RDMA_READ;
+	uint64_t operands[2];
+	struct extent memory;
+
+	if (unlikely(is_read ? remote->range.length != rest_bytes
+			     : remote->range.length != sizeof(uint64_t) ||
+				       rest_bytes != sizeof(operands)))
+		return CAUSE_PACKET_SIZE;
+
+	enum cause cause = responder_check_access(to, opcode, remote->range, &memory);
+
+	if (unlikely(cause))
+		return cause;
+	if (is_read) {
+		copy_bytes(remote->rest, extent_bytes(&memory), rest_bytes);
+		return CAUSE_NONE;
+	}
+	memcpy(operands, remote->rest, sizeof(operands));
+	operands[0] = execute_atomic(opcode, extent_bytes(&memory), operands[0], operands[1]);
+	memcpy(remote->rest, operands, sizeof(*operands));
+	return CAUSE_NONE;
+}
+
+/* Before a first fragment, so that a message which is going to fail changes nothing. */
+static __attribute__((noinline)) enum cause check_whole(struct target to,
+							const struct record *record)
+{
+	const struct rq_view *rq = &target_rq(&to)->view;
+	uint32_t position, slot = to.qp ? to.qp->rq.retired : 0;
+	struct extents unused;
+
+	if (to.srq ? !(to.qp && responder_find_held(to, 0, &slot)) && !rq_peek(rq, &position, &slot)
+		   : !rq_count(&to.qp->rq))
+		return CAUSE_NO_RECEIVE;
+	return opcode_rules[record->kind].remote_access
+		       ? CAUSE_NONE
+		       : check_receive(node.tables, rq, slot, record->message_bytes, &unused);
+}
+
+RESPONDER_INLINE enum cause execute(const struct target *to, uint32_t opcode, struct record *record,
+				    uint32_t payload_bytes)
+{
+	struct remote_request *remote = (struct remote_request *)record->payload;
+	const struct opcode_rule *rule = &opcode_rules[opcode];
+	struct request request = { opcode,
+				   record->flags & RECORD_LAST,
+				   record->flags & RECORD_SOLICITED,
+				   { record->imm },
+				   record->offset_bytes,
+				   payload_bytes,
+				   .payload = record->payload };
+
+	if (rule->remote_access) {
+		request.bytes -= sizeof(*remote);
+		request.payload = remote->rest;
+		request.range = remote->range;
+		if (unlikely(payload_bytes < sizeof(*remote)))
+			return CAUSE_PACKET_SIZE;
+		if (rule->has_response)
+			return respond(to, opcode, remote, request.bytes);
+		if (unlikely(request.range.length != request.bytes))
+			return CAUSE_PACKET_SIZE;
+	}
+	if (unlikely(!request.last) && !request.offset_bytes && rule->uses_receive) {
+		enum cause cause = check_whole(*to, record);
+
+		if (cause)
+			return cause;
+	}
+	return responder_execute(to, &request);
+}
+
+/* The commonest opcodes each get code of their own. */
+RESPONDER_INLINE enum cause execute_any(const struct target *to, struct record *record,
+					uint32_t payload_bytes)
+{
+	uint32_t opcode = record->kind;
+
+	if (unlikely(!is_ready(to)))
+		return CAUSE_PEER_STATE;
+	if (likely(opcode == IBV_WR_SEND))
+		return execute(to, IBV_WR_SEND, record, payload_bytes);
+	if (opcode == IBV_WR_RDMA_WRITE)
+		return execute(to, IBV_WR_RDMA_WRITE, record, payload_bytes);
+	if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		return execute(to, IBV_WR_RDMA_WRITE_WITH_IMM, record, payload_bytes);
+	if (opcode == IBV_WR_RDMA_READ)
+		return execute(to, IBV_WR_RDMA_READ, record, payload_bytes);
+	if (unlikely(opcode >= OPCODE_COUNT || opcode_rules[opcode].local))
+		return CAUSE_UNKNOWN_OPCODE;
+	return execute(to, opcode, record, payload_bytes);
+}
+
+static __attribute__((noinline)) enum cause
+execute_on_srq(const struct inbox *inbox, struct record *record, uint32_t payload_bytes)
+{
+	struct target to = target_of(inbox, &record->to, find_srq(inbox, &record->to));
+
+	if (unlikely(!to.srq))
+		return CAUSE_UNKNOWN_SRQ;
+
+	enum cause cause = execute_any(&to, record, payload_bytes);
+
+	if (unlikely(consequences[cause].receive))
+		record->flags |= RECORD_LEFT_HELD;
+	return cause;
+}
+
+RESPONDER_INLINE enum cause take_request(const struct inbox *inbox, struct record *record,
+					 uint32_t payload_bytes)
+{
+	if (record->to.srq != NO_INDEX)
+		return execute_on_srq(inbox, record, payload_bytes);
+
+	struct target to = target_of(inbox, &record->to, NULL);
+
+	return execute_any(&to, record, payload_bytes);
+}
+
+/* UC cannot try again, so its responder refuses, and then drops the rest of that message. */
+static __attribute__((noinline)) void take_unreliably(const struct inbox *inbox,
+						      struct record *record, uint32_t payload_bytes)
+{
+	struct target to = target_of(inbox, &record->to, NULL);
+
+	if (!is_ready(&to) || to.qp->link != &shm_link ||
+	    (record->offset_bytes && route_of(to.qp)->drops_message))
+		return;
+
+	enum cause cause = take_request(inbox, record, payload_bytes);
+
+	route_of(to.qp)->drops_message = cause;
+	to.srq = to.qp->srq;
+	if (unlikely(cause))
+		responder_refuse(to, cause, NULL);
+}
+
+RESPONDER_INLINE void take_datagram(const struct inbox *inbox, const struct record *record,
+				    uint32_t payload_bytes)
+{
+	struct target to = target_of(inbox, &record->to, NULL);
+	uint32_t flags = record->flags, grh_bytes = flags & RECORD_HAS_GRH ? GRH_BYTES : 0;
+	struct request request = { flags & RECORD_HAS_IMM ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND,
+				   true,
+				   flags & RECORD_SOLICITED,
+				   { record->imm },
+				   .bytes = payload_bytes - grh_bytes,
+				   .payload = record->payload + grh_bytes };
+	struct datagram datagram = { record->qkey,
+				     { .slid = record->to.source_lid,
+				       .sl = (uint8_t)record->to.service_level,
+				       .dlid_path_bits = (uint8_t)record->to.path_bits },
+				     grh_bytes ? record->payload : NULL };
+
+	if (unlikely(!is_ready(&to) || to.qp->type != IBV_QPT_UD || payload_bytes < grh_bytes))
+		return;
+	to.srq = to.qp->srq;
+	if (likely(!to.srq))
+		responder_take_datagram(
+			&(struct target){ to.qp, NULL, to.qp_num, to.source_qp_num, 0 }, request,
+			&datagram);
+	else
+		responder_take_datagram(&to, request, &datagram);
+}
+
+/* The sender's checker has the cause in words; ours gets them by the same check. */
+static void take_refusal(struct target to, const struct record *record, const struct notice *notice)
+{
+	enum cause cause = notice->cause;
+	bool has_receive = consequences[cause].receive && (to.srq || !target_is_xrc(&to));
+	struct extents unused;
+
+	evidence = (struct evidence){ 0 };
+	if (has_receive)
+		check_receive(node.tables, &target_rq(&to)->view, notice->slot,
+			      record->offset_bytes, &unused);
+	responder_refuse(to, cause, has_receive ? &notice->slot : NULL);
+}
+
+static bool names_receive(const struct target *to, uint32_t slot)
+{
+	if (to->srq)
+		return slot < to->srq->rq.depth &&
+		       rq_holder(&to->srq->rq.view, slot) == target_holder(to);
+	return to->qp && rq_count(&to->qp->rq) && slot == to->qp->rq.retired;
+}
+
+static bool take_notice(const struct inbox *inbox, struct record *record)
+{
+	struct notice *notice = (struct notice *)record->payload;
+	bool names_srq = record->to.srq != NO_INDEX;
+	struct target to =
+		target_of(inbox, &record->to, names_srq ? find_srq(inbox, &record->to) : NULL);
+	uint32_t open = NOTICE_OPEN;
+
+	if (notice->opcode >= OPCODE_COUNT || notice->cause >= CAUSE_NAK_INVALID ||
+	    (notice->cause && notice->cause < FIRST_REMOTE_CAUSE))
+		return false;
+
+	bool needs_receive = !notice->cause || (consequences[notice->cause].receive &&
+						(names_srq || !target_is_xrc(&to)));
+	uint32_t slot = notice->slot;
+
+	if (slot == SLOT_HELD && needs_receive && to.srq && to.qp &&
+	    responder_find_held(to, 0, &slot))
+		to.qp->held_slot = 0;
+
+	bool has_receive = needs_receive && names_receive(&to, slot);
+
+	if ((names_srq && !to.srq) || has_receive != needs_receive)
+		return true;
+	if (notice->cause && is_ready(&to)) {
+		take_refusal(to, record, notice);
+	} else if (!notice->cause && (is_ready(&to) || (to.qp && to.qp->is_flushing)) &&
+		   atomic_compare_exchange_strong(&notice->state, &open, NOTICE_TAKEN)) {
+		/* It arrived before this poll, and so takes its place in the CQ. */
+		cq_end_shortcut(target_cq(&to));
+		responder_complete(&to,
+				   &(struct request){ notice->opcode,
+						      true,
+						      record->flags & RECORD_SOLICITED,
+						      { record->imm },
+						      .bytes = record->offset_bytes },
+				   slot, 0);
+		if (to.srq)
+			srq_check_limit(to.srq);
+	} else if (to.srq && has_receive) {
+		rq_requeue(&to.srq->rq, slot);
+	}
 	return true;
 }
 
 /* False if the record makes no sense. */
-static __attribute__((noinline)) bool take_service(struct link *link, const struct record *record,
-						   uint32_t payload_bytes)
+static __attribute__((noinline)) bool take_other(struct inbox *inbox, struct record *record,
+						 uint32_t payload_bytes)
 {
-	struct addressee to;
+	struct qp *qp;
 
-	progress_note_demand();
 	switch (record->kind) {
-	case RECORD_WRITE:
-	case RECORD_READ:
-	case RECORD_COMPARE_SWAP:
-	case RECORD_FETCH_ADD:
-		return take_remote_request(link, record, payload_bytes);
-	case RECORD_ANSWER:
-		return take_answer(record, payload_bytes);
-	case RECORD_FAULT:
-		return take_fault(link, record);
+	case RECORD_NOTICE:
+		return payload_bytes == sizeof(struct notice) && take_notice(inbox, record);
 	case RECORD_CONTACT:
-		if (find_addressee(record, &to) && to.qp)
-			qp_establish(to.qp);
-		return true;
-	case RECORD_ABANDON:
-		if (find_receive(link, record, &to) && to.srq)
-			rq_requeue(&to.srq->rq, record->slot);
+		if ((qp = find_qp(inbox, &record->to)) && state_receives(qp->state) &&
+		    !qp->established)
+			qp_establish(qp);
 		return true;
 	case RECORD_PATH:
-		return path_take(record, payload_bytes);
+		return path_take(find_qp(inbox, &record->to), record, payload_bytes);
 	case RECORD_JOB:
-		assist_serve(link);
+		assist_serve(inbox->peer, load_relaxed(&inbox->memory));
+		rings_of(inbox->shard)->served++;
 		return true;
 	default:
-		return false;
+		take_unreliably(inbox, record, payload_bytes);
+		return true;
 	}
 }
 
-static inline bool take_record(struct link *link, const struct record *record,
-			       uint32_t payload_bytes)
+void inbox_drain(struct inbox *inbox, struct cq *cq, uint32_t wanted)
 {
-	if (unlikely(payload_bytes > MAX_PAYLOAD_BYTES))
-		return false;
-	if (likely(record->kind >= RECORD_WRITE_WITH_IMM && record->kind <= RECORD_SEND_WITH_IMM))
-		deliver_message(link, record, payload_bytes);
-	else if (record->kind == RECORD_DATAGRAM)
-		return deliver_datagram(link, record, payload_bytes);
-	else
-		return take_service(link, record, payload_bytes);
-	return true;
-}
-
-bool link_drain(struct link *link, struct cq *cq, uint32_t wanted)
-{
-	struct ring_reader *ring = &link->rx;
+	struct shard_rings *rings = rings_of(load_relaxed(&inbox->shard));
+	struct ring_reader *ring = &inbox->ring;
 	uint64_t start = ring->head, shown = start;
-	const struct record *record;
+	uint32_t executed = ring->executed;
+	struct record *record;
 
-	/* At most one lap: that covers all that was there, and a fast sender cannot keep us here.
-	 */
-	while (ring->head - start < ring->bytes && (record = ring_peek(ring))) {
-		uint32_t payload_bytes = record->payload_bytes;
-		bool was_long = record->kind == RECORD_JOB;
+	rings->is_reading = true;
+	while ((record = ring_peek(ring))) {
+		uint32_t payload_bytes = record->payload_bytes, kind = record->kind;
+		bool makes_sense = payload_bytes <= MAX_PAYLOAD_BYTES;
 
-		if (unlikely(!take_record(link, record, payload_bytes))) {
-			link_break(link);
+		if (likely(makes_sense && (record->flags & RECORD_RELIABLE))) {
+			if (unlikely(!ring_claim(ring, record)))
+				;
+			else if (likely(!take_request(inbox, record, payload_bytes)))
+				ring->executed++;
+			else
+				ring_decline(ring);
+		} else if (likely(makes_sense && kind == RECORD_DATAGRAM)) {
+			take_datagram(inbox, record, payload_bytes);
+		} else if (!makes_sense || !take_other(inbox, record, payload_bytes)) {
+			peer_break(inbox->peer);
 			break;
 		}
 		ring->head += record_bytes(payload_bytes);
-		if (cq && (cq_count(cq) >= wanted || (was_long && cq_count(cq))))
+		/* What has landed has arrived, even if that overruns the CQ. A job takes long. */
+		if (kind == RECORD_JOB ? cq && (cq_count(cq) || cq->out != cq->out_start)
+				       : poll_is_served(cq, wanted) && kind != RECORD_NOTICE)
 			break;
-		if (ring->head - shown >= FRAGMENT_BYTES)
-			store_release(&link->mine->consumed, shown = ring->head);
-	}
-	if (ring->head == start)
-		return false;
-	if (unlikely(link->answers)) {
-		answers_send(link);
-		if (answers_remain(link))
-			progress_defer();
-	}
-	link_show_consumption(link);
-	return true;
-}
-
-void shm_receive(struct cq *cq, uint32_t wanted)
-{
-	for (uint32_t left = load_relaxed(&watch_list.count); left; left--) {
-		struct watch *watch = watch_next();
-
-		if (watch_has_news(watch) && link_drain(watch->link, cq, wanted) &&
-		    cq_count(cq) >= wanted)
-			return;
-	}
-}
-
-bool shm_receive_all(void)
-{
-	bool moved = false;
-
-	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++)
-		if (watch_has_news(&watch_list.at[i]))
-			moved |= link_drain(watch_list.at[i].link, NULL, 0);
-	return moved;
-}
-
-void shm_receive_own(void)
-{
-	link_drain_self();
-}
-
-void shm_receive_neglected(void)
-{
-	for (uint32_t i = 0; i < load_relaxed(&watch_list.count); i++) {
-		struct link *link = watch_list.at[i].link;
-
-		if (link->rx.head == link->head_at_last_look)
-			link_drain(link, NULL, 0);
-		link->head_at_last_look = link->rx.head;
-	}
-}
-
-bool shm_retry(bool *moved)
-{
-	bool unfinished = false;
-
-	for (uint32_t i = load_relaxed(&watch_list.count); i--;) {
-		struct link *link = watch_list.at[i].link;
-
-		if (unlikely(link->broken)) {
-			link_close(link);
-			*moved = true;
-			continue;
-		}
-		if (likely(!answers_remain(link)))
-			continue;
-		if (answers_send(link)) {
-			*moved = true;
-			progress_note_demand();
-			link_call_back(link);
-		}
-		if (answers_remain(link)) {
-			unfinished = true;
-			link_await(link, progress_is_unattended(), ANSWER_PATIENCE_NS);
+		if (unlikely(ring->head - shown >= ACK_BYTES)) {
+			/* One lap covers all that was there, and a fast sender cannot keep us here.
+			 */
+			if (ring->head - start >= ring->bytes)
+				break;
+			ring_acknowledge(ring);
+			shown = ring->head;
 		}
 	}
-	return unfinished;
-}
+	ring_release(ring);
+	watch_head(inbox);
+	rings->is_reading = false;
+	rings->served += ring->executed - executed;
 
-void shm_wake_waiter(struct shared_rq *rq)
-{
-	struct link *link = links[atomic_exchange(&rq->waiter, 0) % NODE_SLOTS];
+	_Atomic uint32_t *waiting = &load_relaxed(&inbox->memory)->waiting;
 
-	if (link && link->is_self)
-		sq_retry_waiting(UINT32_MAX);
-	else if (link && link->state == LINK_READY)
-		link_call(link, true);
+	if (unlikely(load_relaxed(waiting))) {
+		store_relaxed(waiting, 0);
+		peer_call(inbox->peer, true, NO_INDEX);
+	}
 }

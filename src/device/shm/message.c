@@ -1,172 +1,261 @@
-/* Requests that use a receive: SEND, and the notice of a WRITE with immediate. */
-#include "base/clock.h"
-#include "device/shm/express.h"
+/*
+ * One request on the slow path. Either it goes through the ring, fragment by fragment, and the
+ * responder carries it out; or the requester makes the responder's checks on the shared tables,
+ * takes the receive, copies the bytes itself, and leaves a notice for the completion.
+ */
+#include "device/shm/fast.h"
+#include "device/shm/guard.h"
+#include "device/shm/mapping.h"
 #include "device/shm/step.h"
 #include "device/shm/stream.h"
 
-#define RECEIVES_AHEAD 4U
-#define IMPATIENT_BYTES (64U * 1024)
-
-bool step_has_receive(struct step *step)
+static int put_fragment(struct step *step)
 {
-	struct route *route = &step->qp->route;
-
-	if (route->srq != NO_INDEX)
-		return rq_credits(&route->rq, load_acquire(&route->rq.shared->taken));
-	return (route->credits && route->revocations == step->revocations) ||
-	       route_refresh_credits(route);
-}
-
-static bool claim_receive(struct step *step)
-{
-	struct route *route = &step->qp->route;
-
-	struct rq_intent *intent = &route->link->mine->intent;
-
-	route->transfer.slot = route->taken;
-	if (route->srq == NO_INDEX)
-		return step_has_receive(step);
-	store_relaxed(&intent->srq, route->srq + 1U);
-	if (rq_claim(&route->rq, &route->transfer.slot, intent))
-		return true;
-	store_relaxed(&intent->srq, 0);
-	return false;
-}
-
-static void after_last_record(struct step *step)
-{
-	struct route *route = &step->qp->route;
-
-	/* Only the responder can end a key, and later requests must find it gone. */
-	if (is_in_doubt(step->qp, step->revocations) || step->wqe->opcode == IBV_WR_SEND_WITH_INV)
-		await_delivery(route, step->wqe);
-	if (route->srq == NO_INDEX) {
-		route_spend_credit(route);
-	} else {
-		uint32_t limit = load_relaxed(&route->rq.shared->limit);
-
-		if (limit && rq_credits(&route->rq, load_acquire(&route->rq.shared->taken)) < limit)
-			link_call(route->link, false);
-	}
-	link_announce(route->link, route->sink, step->wqe->flags & IBV_SEND_SOLICITED);
-}
-
-/* Puts the next `bytes` of the message in the ring; false if there is no room. */
-static bool put_fragment(struct step *step, uint32_t bytes, bool last)
-{
-	struct route *route = &step->qp->route;
+	struct route *route = step->route;
 	struct transfer *transfer = &route->transfer;
-	struct ring_writer *ring = &route->link->tx;
-	struct record *record = ring_reserve(ring, bytes);
+	const struct opcode_rule *rule = step->rule;
+	uint32_t left = step->wqe->length - transfer->offset_bytes, payload_bytes;
+	uint32_t bytes = min_u32(left, FRAGMENT_BYTES);
+	bool last = bytes == left, solicited = step->wqe->flags & IBV_SEND_SOLICITED;
+	struct record *record;
+	char *payload = request_begin(step->qp, step->wqe, rule, transfer->offset_bytes, bytes,
+				      &record, &payload_bytes);
+
+	if (!payload)
+		return wait_for_ring(step->qp, route->outbox);
+	if (transfer->method == METHOD_STREAMED && step->local.count == 1 &&
+	    bytes > SMALL_MESSAGE_BYTES)
+		stream_bytes(payload, extent_bytes(step->local.at) + transfer->offset_bytes, bytes);
+	else if (!rule->has_response)
+		extents_gather(&step->local, transfer->offset_bytes, payload, bytes);
+	if (!last)
+		record->message_bytes = step->wqe->length;
+	transfer->offset_bytes += bytes;
+	transfer->held = true;
+	route->careful = false;
+	if (step->qp->type == IBV_QPT_UC) {
+		transfer->needs_ring = true; /* we cannot know whether the start was dropped */
+		request_publish_unreliably(step->qp, record, payload_bytes);
+		return last ? STEP_DONE : STEP_MORE;
+	}
+
+	struct outbox *outbox = route->outbox;
+	bool needs_peer = !route_target_polls(route) || transfer->needs_ring;
+
+	request_publish(step->qp, record, payload_bytes,
+			(last ? MARK_LAST : 0) | (rule->has_response ? MARK_RESPONSE : 0) |
+				(needs_peer ? MARK_NEEDS_PEER : 0));
+	outbox->needing_peer += needs_peer;
+	route->sent_mark = outbox->ring.sent;
+	transfer->awaits_ack = last;
+	if (needs_peer && last && rule->uses_receive &&
+	    sink_is_armed(step->peer, route->sink, solicited)) {
+		uint32_t position, slot;
+
+		/* The program that this wakes will read the ring, so its thread need not be called.
+		 */
+		sink_fire(step->peer, route->sink, solicited,
+			  rq_peek(&route->rq, &position, &slot));
+		outbox->called_tail = outbox->ring.tail;
+		outbox->nudge_ns = clock_now_ns() + (outbox->nudge_gap_ns = 10 * ACK_TIMEOUT_NS);
+	} else if (needs_peer && !last && bytes == transfer->offset_bytes) {
+		wait_for_ring(step->qp, outbox); /* it can start while we copy the rest */
+	}
+	return last ? STEP_DONE : STEP_MORE;
+}
+
+struct notice *notice_send(const struct route *route, struct outbox *outbox,
+			   const struct send_wqe *wqe, enum cause cause)
+{
+	struct record *record = ring_reserve(&outbox->ring, sizeof(struct notice));
 
 	if (!record)
-		return false;
-	if (transfer->way == WAY_STREAMED && step->local.count == 1 && bytes > SMALL_MESSAGE_BYTES)
-		stream_bytes(record->payload, extent_bytes(step->local.at) + transfer->offset_bytes,
-			     bytes);
-	else
-		extents_gather(&step->local, transfer->offset_bytes, record->payload, bytes);
-	route_address(step->qp, record, step->wqe->opcode,
-		      (transfer->begun ? 0 : RECORD_FIRST) | (last ? RECORD_LAST : 0) |
-			      (step->wqe->flags & IBV_SEND_SOLICITED ? RECORD_SOLICITED : 0));
-	if (unlikely(step->wqe->opcode == IBV_WR_SEND_WITH_INV)) {
-		record->kind = RECORD_SEND;
-		record->flags |= RECORD_INVALIDATES;
+		return NULL;
+
+	struct notice *notice = (struct notice *)record->payload;
+
+	record->kind = RECORD_NOTICE;
+	record->flags = wqe ? wqe->flags & RECORD_SOLICITED : 0;
+	record->imm = wqe ? wqe->imm : 0;
+	record->offset_bytes = wqe ? wqe->length : 0;
+	record->to = route->address;
+	if (outbox != route->outbox)
+		record->to.srq = NO_INDEX;
+	*notice =
+		(struct notice){ wqe ? NOTICE_OPEN : NOTICE_CANCELLED, wqe ? wqe->opcode : 0, cause,
+				 route->transfer.claimed ? route->transfer.slot : SLOT_HELD };
+	ring_publish(&outbox->ring, record, sizeof(*notice));
+	return notice;
+}
+
+/* The bytes have landed. */
+static int put_notice(struct step *step)
+{
+	struct route *route = step->route;
+	struct notice *notice = notice_send(route, route->outbox, step->wqe, CAUSE_NONE);
+	uint32_t slot = route->transfer.slot, open = NOTICE_OPEN;
+	bool solicited = step->wqe->flags & IBV_SEND_SOLICITED;
+
+	if (!notice)
+		return wait_for_ring(step->qp, route->outbox);
+	/* By compare-and-swap, in case we were stopped and the queue has started anew. */
+	if (!route->rq.order)
+		atomic_compare_exchange_strong(&route->rq.shared->taken, &slot, slot + 1);
+	/* Either we see that the responder has ended, or it sees the notice before it flushes. */
+	full_fence();
+	if (unlikely(!route_is_current(route)) &&
+	    atomic_compare_exchange_strong(&notice->state, &open, NOTICE_CANCELLED)) {
+		route->transfer = (struct transfer){ 0 };
+		return STEP_MORE;
 	}
-	record->imm = step->wqe->imm;
-	record->slot = (uint16_t)transfer->slot;
-	record->offset_bytes = transfer->offset_bytes;
-	ring_publish(ring, record, bytes);
-	transfer->begun = true;
-	transfer->offset_bytes += bytes;
-	if (bytes)
-		route->ring_mark = ring->tail;
-	if (bytes && transfer->trial)
-		route->large_mark = ring->tail;
-	if (last)
-		after_last_record(step);
-	return true;
+
+	bool fires = sink_is_armed(step->peer, route->sink, solicited);
+
+	if (fires)
+		sink_fire(step->peer, route->sink, solicited, true);
+	/* An overrun, or an SRQ's limit, must show even if the program never polls. */
+	if (load_relaxed(&step->peer->tables->attention) == ATTENTION_ASLEEP &&
+	    (!fires || load_relaxed(&route->rq.shared->limit)))
+		peer_call(step->peer, false, NO_INDEX);
+	return STEP_DONE;
 }
 
-static enum verdict judge(struct step *step)
+static uint64_t holder_of(const struct route *route)
 {
-	struct route *route = &step->qp->route;
-	uint32_t length = step->wqe->length;
-
-	if (route->srq == NO_INDEX) {
-		/* Reading the receive itself costs a cache miss, unless it is started early. */
-		if (length <= min_u32(route->sure_bytes, RING_ONLY_BYTES))
-			return VERDICT_FINE;
-		if (route->credits > RECEIVES_AHEAD)
-			__builtin_prefetch(rq_wqe(&route->rq, route->taken + RECEIVES_AHEAD));
-	}
-	return judge_receive(route->link->tables, &route->rq, route->transfer.slot, length,
-			     &step->remote);
+	return make_holder(route->address.qp_num, node.number);
 }
 
-static bool goes_directly(struct step *step)
+/* Sets the transfer's slot, and takes nothing. */
+static bool find_receive(struct step *step)
 {
-	struct route *route = &step->qp->route;
-	uint32_t length = step->wqe->length;
-
-	if (length <= SMALL_MESSAGE_BYTES)
-		return false;
-
-	enum directness directness =
-		length > RING_ONLY_BYTES ? step_directness(step) : DIRECT_CROSS;
-
-	if (directness == DIRECT_IMPOSSIBLE || step_way(step, directness) >= WAY_RING)
-		return false;
-	/* A short one sooner follows small messages through the ring than waits for them. */
-	return length > IMPATIENT_BYTES || route->ring_mark == route->large_mark ||
-	       route_is_clear(route);
-}
-
-/* Decides the way of what is left, and takes it if that is the direct one. */
-static int place(struct step *step)
-{
-	struct route *route = &step->qp->route;
-	enum verdict verdict = judge(step);
-
-	route->transfer.by_ring = !verdict && !goes_directly(step);
-	if (route->transfer.by_ring)
-		return STEP_DONE;
-	/* The owner of an SRQ must know of a claim, to get the receive back if we die. */
-	if (route->srq != NO_INDEX && !route->transfer.begun)
-		put_fragment(step, 0, false);
-	if (verdict)
-		return report_fault(step, verdict);
-	return route_is_clear(route) ? step_copy(step) : wait_for_ring(step->qp, route->link);
-}
-
-int step_message(struct step *step)
-{
-	struct qp *qp = step->qp;
-	struct route *route = &qp->route;
+	struct route *route = step->route;
 	struct transfer *transfer = &route->transfer;
-	uint32_t length = step->wqe->length;
 
-	if (!transfer->claimed) {
-		/* A claim is followed at once by a record, so there must be room for that. */
-		if (!ring_reserve(&route->link->tx,
-				  min_u32(length - transfer->offset_bytes, FRAGMENT_BYTES))) {
-			transfer->started_ns = transfer->started_ns ?: clock_now_ns();
-			return wait_for_ring(qp, route->link);
-		}
-		if (!claim_receive(step))
-			return wait_for_receive(qp);
-		transfer->claimed = true;
+	step->is_held = transfer->claimed;
+	if (!step->is_held && transfer->held && route->rq.order && !step->rule->remote_access) {
+		step->is_held = rq_find_held(&route->rq, holder_of(route), &transfer->slot);
+		if (!(transfer->held = step->is_held))
+			transfer->offset_bytes = 0;
 	}
-	if (!transfer->by_ring && transfer->offset_bytes < length) {
-		int result = place(step);
+	return step->is_held || rq_peek(&route->rq, &step->position, &transfer->slot);
+}
 
-		if (result != STEP_DONE)
+/* False if another sender has taken it meanwhile. */
+static bool claim_receive(struct step *step)
+{
+	struct route *route = step->route;
+
+	if (!step->is_held && route->rq.order) {
+		if (!rq_claim(&route->rq, step->position, route->transfer.slot, holder_of(route)))
+			return false;
+		atomic_compare_exchange_strong(&route->rq.shared->taken, &step->position,
+					       step->position + 1);
+	}
+	return route->transfer.claimed = true;
+}
+
+int step_send(struct step *step)
+{
+	struct route *route = step->route;
+	struct transfer *transfer = &route->transfer;
+	struct send_wqe *wqe = step->wqe;
+	bool invalidates = wqe->opcode == IBV_WR_SEND_WITH_INV;
+
+	transfer->needs_ring |= invalidates; /* only the responder can end a key */
+
+	bool by_ring = step_takes_ring(step, !route->receives_are_plain);
+
+	if (by_ring && !route->careful)
+		return put_fragment(step);
+	if (!route_is_clear(step->qp))
+		return wait_for_ring(step->qp, route->outbox);
+	if (!find_receive(step))
+		return wait_for_receive(step->qp);
+
+	enum cause cause = check_receive(step->peer->tables, &route->rq, transfer->slot,
+					 wqe->length, &step->remote);
+
+	if (!cause && invalidates)
+		cause = check_invalidation(step->peer->tables, route->responder,
+					   wqe->invalidate_rkey);
+	if (!cause && by_ring)
+		return put_fragment(step);
+	if (!cause && wqe->length && !transfer->assisted_bytes) {
+		route->receives_are_plain = !step->remote.at->file && !step->peer->is_self;
+		if (!step_is_mapped(step) && !guard_can_cross(step->peer)) {
+			if (transfer->claimed)
+				route_drop_transfer(step->qp);
+			transfer->needs_ring = true;
+			return STEP_MORE;
+		}
+	}
+	if (!claim_receive(step))
+		return STEP_MORE;
+	if (cause)
+		return report_refusal(step, cause);
+
+	int result = transfer->offset_bytes < wqe->length ? step_copy(step) : STEP_DONE;
+
+	return result == STEP_DONE ? put_notice(step) : result;
+}
+
+static int execute_mapped_atomic(struct step *step)
+{
+	uint64_t value = step->wqe->compare_add;
+
+	if (guard_atomic(step->peer, outbox_guard(step->route->outbox), step->revocations,
+			 step->wqe->opcode, mapping_of(step->peer, step->remote.at), &value,
+			 step->wqe->swap) != COPY_DONE)
+		return STEP_MORE;
+	extents_scatter(&step->local, 0, &value, sizeof(value));
+	return STEP_DONE;
+}
+
+int step_rdma(struct step *step)
+{
+	struct route *route = step->route;
+	struct transfer *transfer = &route->transfer;
+	struct send_wqe *wqe = step->wqe;
+	bool uses_receive = step->rule->uses_receive;
+	bool has_landed = transfer->offset_bytes && transfer->offset_bytes == wqe->length;
+
+	if (!has_landed) {
+		enum cause cause =
+			check_access(step->peer->tables, route->responder, route->pd, step->rule,
+				     (struct ibv_sge){ wqe->remote_addr, wqe->length, wqe->rkey },
+				     step->remote.at);
+
+		if (unlikely(cause))
+			return report_refusal(step, cause);
+		step->remote.count = wqe->length ? 1 : 0;
+
+		bool is_mapped = step_is_mapped(step);
+
+		/* Only an instruction on the word itself is atomic with those of other peers. */
+		transfer->needs_ring |= !is_mapped && !transfer->assisted_bytes &&
+					(step->rule->atomic || !guard_can_cross(step->peer));
+
+		bool by_ring = step_takes_ring(step, is_mapped);
+
+		if (by_ring && !(route->careful && uses_receive))
+			return put_fragment(step);
+		if (!route_is_clear(step->qp))
+			return wait_for_ring(step->qp, route->outbox);
+		if (uses_receive && (by_ring || !route_is_midway(step->qp)) && !find_receive(step))
+			return wait_for_receive(step->qp);
+		if (by_ring)
+			return put_fragment(step);
+		if (step->rule->atomic)
+			return execute_mapped_atomic(step);
+
+		int result = !wqe->length || (!is_mapped && step_copy_batch(step))
+				     ? STEP_DONE
+				     : step_copy(step);
+
+		if (result != STEP_DONE || !uses_receive)
 			return result;
 	}
-
-	uint32_t left = length - transfer->offset_bytes, bytes = min_u32(left, FRAGMENT_BYTES);
-
-	if (!put_fragment(step, bytes, bytes == left))
-		return wait_for_ring(qp, route->link);
-	return bytes == left ? STEP_DONE : STEP_MORE;
+	if (!find_receive(step))
+		return wait_for_receive(step->qp);
+	return claim_receive(step) ? put_notice(step) : STEP_MORE;
 }

@@ -1,21 +1,21 @@
 /*
  * Multicast among the processes of one host: the sender looks for members in its peers' tables, and
- * sends each a datagram. So every two nodes that take part need a link. Each binds a socket name of
- * its own and then looks for the others', so that of any two at least one finds the other.
+ * sends each a datagram. So every two nodes that take part need to be peers. Each binds a socket
+ * name of its own and then looks for the others', so that of any two at least one finds the other.
  */
 #include "device/shm/multicast.h"
 
 #include "base/clock.h"
-#include "device/shm/rendezvous.h"
-#include "device/shm/shm.h"
+#include "device/shm/dial.h"
 #include "device/verbs/multicast.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#define STOPPED_PEER_PATIENCE_NS (5 * NS_PER_S)
+#define STOPPED_PEER_TIMEOUT_NS (5 * NS_PER_S)
 
 static struct {
 	int sign; /* the socket with our name; nothing is sent to it */
@@ -44,14 +44,16 @@ static int find_others(int probe)
 	for (uint32_t number = FIRST_NODE; number <= LAST_NODE; number++)
 		part.awaited[number] =
 			!connect(probe, (struct sockaddr *)&address, address_of(number, &address));
-	part.give_up_ns = clock_now_ns() + STOPPED_PEER_PATIENCE_NS;
+	part.give_up_ns = clock_now_ns() + STOPPED_PEER_TIMEOUT_NS;
 	return 0;
 }
 
-int shm_multicast_start(void)
+int shm_join_group(const struct qp *qp, const union ibv_gid *gid)
 {
 	int cancel_state;
 
+	(void)qp;
+	(void)gid;
 	if (part.sign >= 0)
 		return 0;
 
@@ -75,7 +77,8 @@ bool shm_multicast_is_ready(void)
 	bool awaits_some = false;
 
 	for (uint32_t number = FIRST_NODE; part.give_up_ns && number <= LAST_NODE; number++) {
-		part.awaited[number] = part.awaited[number] && link_reach(number) == REACH_PENDING;
+		part.awaited[number] =
+			part.awaited[number] && peer_reach(COMMON_SHARD, number) == STEP_WAIT;
 		awaits_some |= part.awaited[number];
 	}
 	if (!awaits_some || clock_now_ns() > part.give_up_ns)
@@ -104,33 +107,34 @@ static bool send_to_node(struct qp *qp, const struct send_wqe *wqe, const struct
 			continue;
 		single.path.dlid = device_lid(qp_device(qp),
 					      tables->qps[index_of(single.destination)].port, 0);
-		if (shm_send_datagram(qp, &single, local) == STEP_WAIT)
+		if (shm_send_unicast(qp, &single, local) == STEP_WAIT)
 			return false;
 	}
 	return true;
 }
 
-/* While a request waits, its `mark` is the node and the entry that it has come to. */
+/* While a request waits, its `members_done` is the node and the entry that it has come to. */
 int shm_send_multicast(struct qp *qp, struct send_wqe *wqe, const struct extents *local)
 {
-	uint32_t number = wqe->awaits ? (uint32_t)(wqe->mark >> 32) : FIRST_NODE;
-	uint32_t place = wqe->awaits ? (uint32_t)wqe->mark : 0;
+	uint32_t number = wqe->members_done >> 16, place = wqe->members_done & 0xffff;
 
 	if (wqe->destination != MULTICAST_QP || !wqe->path.is_global ||
 	    !lid_is_multicast(wqe->path.dlid))
-		return STEP_LOST;
-	if (shm_multicast_start())
-		return IBV_WC_LOC_QP_OP_ERR;
-	if (!shm_multicast_is_ready())
-		return STEP_WAIT;
-	links_take_welcomes();
+		return CAUSE_WRONG_LID;
+	if (part.sign < 0 || part.give_up_ns) {
+		if (!node_is_held_for(qp_shard(qp)))
+			return STEP_WAIT;
+		if (shm_join_group(qp, NULL))
+			return CAUSE_NO_SOCKET;
+		if (!shm_multicast_is_ready())
+			return STEP_WAIT;
+	}
 	for (; number <= LAST_NODE; number++, place = 0) {
-		struct link *link = links[number];
+		struct peer *peer = peers[number];
 
-		if (link && link->state == LINK_READY &&
-		    !send_to_node(qp, wqe, local, link->tables, &place)) {
-			wqe->awaits = true;
-			wqe->mark = (uint64_t)number << 32 | place;
+		if (peer && peer->state == PEER_READY &&
+		    !send_to_node(qp, wqe, local, peer->tables, &place)) {
+			wqe->members_done = number << 16 | place;
 			return STEP_WAIT;
 		}
 	}

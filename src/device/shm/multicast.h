@@ -1,12 +1,15 @@
-/* Multicast among the processes of one host. Callers hold the node's lock. */
+/* Multicast among the processes of one host. */
 #pragma once
-#include "device/verbs/sq.h"
+#include "device/verbs/qp.h"
 
-/* Starts to link this node with all others that take part; any number of calls. 0 or an errno. */
-int shm_multicast_start(void);
+/* Under the node's lock: starts to connect with all others that take part. Returns 0 or an errno.
+ */
+int shm_join_group(const struct qp *qp, const union ibv_gid *gid);
 /* False while some of those have yet to answer, for a bounded time. */
 bool shm_multicast_is_ready(void);
 void shm_multicast_stop(void);
 
-/* Returns STEP_* or a status; STEP_LOST if the address is not a group's. */
+/* These return STEP_* or a cause. The first two are in datagram.c. */
+int shm_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents *local);
+int shm_send_unicast(struct qp *qp, const struct send_wqe *wqe, const struct extents *local);
 int shm_send_multicast(struct qp *qp, struct send_wqe *wqe, const struct extents *local);

@@ -1,155 +1,201 @@
-/* Working through a send queue: starting requests in order, and completing them in order. */
-#include "base/clock.h"
-#include "device/shm/express.h"
-#include "device/shm/shm.h"
+/* Working through a send queue: starting requests in order, by the fast path or step by step. */
+#include "device/shm/fast.h"
+#include "device/shm/guard.h"
+#include "device/shm/mapping.h"
 #include "device/shm/step.h"
+
+#include <assert.h>
 
 /* After this much, a call lets go of the lock; polls and the thread carry on. */
 #define RUN_BYTES (4 * STEP_BYTES)
 
-/* The status that the oldest request has failed with at the responder, if it has. */
-static enum ibv_wc_status refusal_of_oldest(const struct qp *qp)
+void request_publish_unreliably(struct qp *qp, struct record *record, uint32_t payload_bytes)
 {
-	uint64_t refusal = load_acquire(&qp->shared->refusal);
+	struct route *route = route_of(qp);
+	bool completes = (record->flags & RECORD_LAST) && opcode_rules[record->kind].uses_receive;
+	bool solicited = record->flags & RECORD_SOLICITED;
 
-	return unlikely(refusal) && refusal_epoch(refusal) == status_epoch(qp->status) &&
-			       (uint32_t)refusal == qp->sq.done
-		       ? refusal_status(refusal)
-		       : IBV_WC_SUCCESS;
+	ring_publish(&route->outbox->ring, record, payload_bytes);
+	route->ring_mark = route->outbox->ring.tail;
+	outbox_announce(route->outbox,
+			completes ? route->sink : (struct shared_sink){ .cq = NO_INDEX },
+			route->rq.shared, solicited);
 }
 
-static void retire(struct qp *qp)
+bool shm_copy_fast(struct qp *qp, struct send_wqe *wqe, char *local)
 {
-	struct sq *sq = &qp->sq;
+	const struct opcode_rule *rule = &opcode_rules[wqe->opcode];
+	struct route *route = route_of(qp);
+	struct peer *peer = route->outbox->peer;
+	struct warrant warrant = { guard_revocations(peer), wqe->rkey };
+	uint32_t bytes = wqe->length;
+	struct extent remote;
+	char *mapped;
 
-	while (sq->done != sq->head) {
-		struct send_wqe *wqe = sq_wqe(sq, sq->done);
-
-		if (wqe->awaits && sq->done != sq->next)
-			route_check_consumption(qp, wqe);
-
-		bool finished = sq->done != sq->next && !wqe->awaits;
-		/* A responder refuses before it shows the record as consumed, so look in this
-		 * order. */
-		enum ibv_wc_status status = refusal_of_oldest(qp);
-
-		if (!status && wqe->awaits == AWAITS_FAILURE)
-			status = (enum ibv_wc_status)wqe->mark;
-		if (unlikely(status))
-			sq_fail(qp, status);
-		else if (finished)
-			sq_complete(qp);
-		else
-			return;
-	}
-}
-
-/* A QP in RTR has an event for its first request, which may never pass through its ring. */
-static bool make_contact(struct qp *qp)
-{
-	struct route *route = &qp->route;
-
-	if (status_state(route->status) == IBV_QPS_RTR) {
-		struct record *record = ring_reserve(&route->qp_link->tx, 0);
-
-		if (!record)
-			return false;
-		route_address(qp, record, RECORD_CONTACT, 0);
-		record->srq = NO_INDEX;
-		ring_publish(&route->qp_link->tx, record, 0);
-		link_call(route->qp_link, false);
-	}
-	route->contacted = true;
+	if (bytes - 1 >= FRAGMENT_BYTES || rule->atomic || !route_is_clear(qp) ||
+	    load_acquire(&route->responder->status) != route->status ||
+	    !tables_owner_lives(peer->tables) ||
+	    check_access(peer->tables, route->responder, route->pd, rule,
+			 (struct ibv_sge){ wqe->remote_addr, bytes, wqe->rkey }, &remote) ||
+	    !(mapped = mapping_of(peer, &remote)) ||
+	    (rule->has_response
+		     ? guard_copy(peer, outbox_guard(route->outbox), warrant, local, mapped, bytes,
+				  0)
+		     : guard_copy(peer, outbox_guard(route->outbox), warrant, mapped, local, bytes,
+				  write_tail_bytes(remote.address + bytes, bytes))) != COPY_DONE)
+		return false;
+	qp->sq.next++;
+	sq_complete(qp);
 	return true;
 }
 
-/* Reads in the ring fetch their data late, so for order's sake only other reads may follow them. */
-static bool is_fenced(const struct qp *qp, const struct send_wqe *wqe)
+bool shm_wake_for_requests(struct qp *qp, uint32_t first)
 {
-	return qp->route.in_doubt || (qp->route.answers_due && (wqe->flags & IBV_SEND_FENCE)) ||
-	       (qp->route.reads_due && wqe->opcode != IBV_WR_RDMA_READ);
+	struct route *route = route_of(qp);
+	struct outbox *outbox = route->outbox;
+	uint32_t flags = 0, count = min_u32(qp->sq.next - first, qp->sq.next - qp->sq.done);
+	bool has_message = false;
+
+	for (uint32_t at = qp->sq.next - count; at != qp->sq.next; at++) {
+		flags |= sq_wqe(&qp->sq, at)->flags;
+		has_message |= opcode_rules[sq_wqe(&qp->sq, at)->opcode].uses_receive;
+	}
+	if (ring_unretired(&outbox->ring) == outbox->needing_peer)
+		return false;
+	if ((has_message && sink_is_armed(outbox->peer, route->sink, flags & IBV_SEND_SOLICITED)) ||
+	    ((flags & IBV_SEND_SIGNALED) && cq_is_armed(qp->send_cq)))
+		outbox_land(outbox);
+	return route->careful;
 }
 
-static int step_connected(struct step *step)
+/* A QP in RTR has an event for its first request, which may never pass through its ring. */
+static bool make_contact(struct route *route)
 {
-	struct qp *qp = step->qp;
-	struct route *route = &qp->route;
-	bool pending;
+	if (status_state(route->status) == IBV_QPS_RTR) {
+		struct record *record = ring_reserve(&route->qp_outbox->ring, 0);
 
-	if (unlikely(is_fenced(qp, step->wqe)))
-		return STEP_WAIT;
-	/* The responder's state is one of the things that the count vouches for. */
-	for (struct link *counted = NULL;;) {
-		if ((counted = route->link))
-			step->revocations = guard_revocations(counted);
-		if (!route_find(qp, step->wqe, &pending))
-			return wait_for_responder(qp, pending);
-		if (counted == route->link)
-			break;
+		if (!record)
+			return false;
+		record->kind = RECORD_CONTACT;
+		record->flags = 0;
+		record->to = route->address;
+		ring_publish(&route->qp_outbox->ring, record, 0);
+		peer_call(route->qp_outbox->peer, false, NO_INDEX);
 	}
-	if (unlikely(!route->contacted) && !make_contact(qp))
-		return wait_for_ring(qp, route->qp_link);
-	if (unlikely(!route->rq.shared))
-		return report_fault(step, VERDICT_INVALID);
-	route->express = route->srq == NO_INDEX && qp->state == IBV_QPS_RTS && qp->sq.max_sge &&
-			 !inspecting(INSPECT_FAULTS | INSPECT_TRACE);
-	return step->rule->remote_access ? step_rdma(step) : step_message(step);
+	return route->contacted = true;
 }
 
 static int take_step(struct qp *qp, struct send_wqe *wqe)
 {
-	struct transfer *transfer = &qp->route.transfer;
+	struct route *route = route_of(qp);
+	struct transfer *transfer = &route->transfer;
 	struct step step;
 
-	if (unlikely(transfer->retry_ns)) {
-		if (!qp_sleeps(qp) && clock_now_ns() < transfer->retry_ns)
+	if (unlikely(transfer->until_ns) && !transfer->assisted_bytes) {
+		if (!qp_sleeps(qp) && clock_now_ns() < transfer->until_ns)
 			return STEP_WAIT;
-		transfer->retry_ns = 0;
+		transfer->until_ns = 0;
 	}
+	if ((wqe->flags & IBV_SEND_FENCE) && qp->sq.done != qp->sq.next)
+		return STEP_WAIT;
+
+	int result = (int)(sq_check_local(qp, wqe, &step.local) ?: route->failure);
+
+	if (unlikely(result))
+		return result;
+	/* The responder's state is one of the things that the count vouches for. */
+	for (struct outbox *counted = NULL; !counted || counted != route->outbox;) {
+		if ((counted = route->outbox))
+			step.revocations = guard_revocations(counted->peer);
+		if ((result = route_find(qp, wqe)))
+			return result == STEP_WAIT ? result
+						   : wait_for_responder(qp, (enum cause)result);
+	}
+	if (unlikely(qp->stall.cause > CAUSE_NO_RECEIVE))
+		qp->stall.cause = CAUSE_NONE;
 	step.qp = qp;
+	step.route = route;
+	step.peer = route->outbox->peer;
 	step.wqe = wqe;
 	step.rule = &opcode_rules[wqe->opcode];
-
-	enum ibv_wc_status status = sq_check_local(qp, wqe, &step.local);
-
-	if (unlikely(status))
-		return (int)status;
-	return step_connected(&step);
+	if (unlikely(!route->contacted) && !make_contact(route))
+		return wait_for_ring(qp, route->qp_outbox);
+	if (unlikely(!route->rq.shared))
+		return report_refusal(&step, CAUSE_UNKNOWN_SRQ);
+	/* Only a requester that looks for itself can tell the checker of what UC loses. */
+	route->careful |=
+		qp->type == IBV_QPT_UC && inspecting(INSPECT_CHECK) && !transfer->offset_bytes;
+	return step.rule->remote_access ? step_rdma(&step) : step_send(&step);
 }
 
-bool shm_advance(struct qp *qp)
+static void finish_request(struct qp *qp, const struct send_wqe *wqe)
 {
-	struct sq *sq = &qp->sq;
-	struct transfer *transfer = &qp->route.transfer;
-	uint32_t done = sq->done, next = sq->next, offset_bytes = transfer->offset_bytes;
+	struct route *route = route_of(qp);
+	bool awaits_ack = route->transfer.awaits_ack;
 
-	retire(qp);
-	for (uint32_t spent_bytes = 0; sq_may_advance(qp) && spent_bytes < RUN_BYTES;) {
-		struct send_wqe *wqe = sq_wqe(sq, sq->next);
+	if (route->transfer.probe)
+		step_count_method(&route->transfer, wqe->length);
+	route->transfer = (struct transfer){ 0 };
+	route->careful = false;
+	qp->stall = (struct stall){ 0 };
+	qp->is_fast =
+		qp->state == IBV_QPS_RTS &&
+		(qp->type == IBV_QPT_RC || (qp->type == IBV_QPT_UC && !inspecting(INSPECT_CHECK)));
+	assert(awaits_ack || qp->sq.done == qp->sq.next);
+	qp->sq.next++;
+	if (!awaits_ack)
+		sq_complete(qp);
+}
+
+/* Returns how many bytes it has moved, or about that. */
+static uint32_t send_requests(struct qp *qp)
+{
+	struct transfer *transfer = &route_of(qp)->transfer;
+	uint32_t spent_bytes = 0;
+
+	while (sq_may_advance(qp) && spent_bytes < RUN_BYTES) {
+		struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next);
 		uint32_t before_bytes = transfer->offset_bytes;
+
+		if (qp->is_fast && shm_send_fast(qp, wqe)) {
+			spent_bytes += CACHE_LINE + wqe->length;
+			continue;
+		}
+		qp->is_fast = false;
+
 		int result = take_step(qp, wqe);
 
-		spent_bytes += CACHE_LINE + (transfer->offset_bytes - before_bytes);
-		if (result == STEP_DONE || result == STEP_LOST) {
-			if (unlikely(result == STEP_LOST)) {
-				stats_add(qp->stats, STATS_QP_DROPS, 1);
-				IF_CHECKING(explain_lost_request(qp));
-			}
-			if (transfer->trial)
-				step_count_way(transfer, wqe->length);
-			route_drop_job(qp);
-			sq->next++;
-			*transfer = (struct transfer){ 0 };
-		} else if (result > 0 && sq->done == sq->next) {
-			sq_fail(qp, (enum ibv_wc_status)result);
+		/* An error, too, waits for its turn. */
+		if (result == STEP_WAIT || (result > 0 && qp->sq.done != qp->sq.next))
+			return spent_bytes + (transfer->offset_bytes != before_bytes);
+		spent_bytes +=
+			CACHE_LINE + min_u32(transfer->offset_bytes - before_bytes, STEP_BYTES);
+		if (result == STEP_DONE) {
+			finish_request(qp, wqe);
 		} else if (result != STEP_MORE) {
-			break; /* an error, too, waits for its turn */
+			if (route_of(qp)->outbox)
+				route_drop_transfer(qp);
+			sq_fail(qp, (enum cause)result);
 		}
-		link_drain_self();
-		retire(qp);
 	}
-	link_drain_self();
-	if (sq->done != sq->next && qp->route.link)
-		wait_for_ring(qp, qp->route.link);
-	return done != sq->done || next != sq->next || offset_bytes != transfer->offset_bytes;
+	return spent_bytes;
+}
+
+bool shm_transmit(struct qp *qp, bool posting)
+{
+	struct route *route = route_of(qp);
+	bool moved = false;
+	uint32_t first;
+
+	/* A post that can go on without them leaves acknowledgements to the next poll. */
+	if (route->outbox && (!posting || !route_target_polls(route)) &&
+	    ring_unretired(&route->outbox->ring))
+		outbox_collect(route->outbox, NULL, 0);
+	do {
+		first = qp->sq.next;
+		moved |= send_requests(qp) != 0;
+	} while (first != qp->sq.next && shm_finish_sending(qp, first));
+	if (route->outbox && route->outbox->needing_peer)
+		wait_for_ring(qp, route->outbox);
+	return moved;
 }

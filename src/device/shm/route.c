@@ -2,257 +2,274 @@
 #include "device/shm/route.h"
 
 #include "device/shm/assist.h"
-#include "device/shm/express.h"
+#include "device/shm/dial.h"
 #include "device/shm/path.h"
-#include "device/shm/rendezvous.h"
-#include "device/shm/shm.h"
-#include "device/verbs/qp.h"
-#include "device/verbs/responder.h"
+#include "device/shm/step.h"
 
-void shm_attach(struct qp *qp)
+#include <assert.h>
+
+int route_attach(struct qp *qp, const struct ibv_qp_attr *attr)
 {
-	qp->route.qp_link = NULL;
-	qp->route.express = false;
-	qp->route.told_status = 0;
+	if (qp->link != &shm_link)
+		*route_of(qp) = (struct route){ 0 };
 	/* Connect now, so that the first request seldom waits for it. */
-	if (qp->type != IBV_QPT_XRC_RECV && device_path_is_local(qp_device(qp), &qp->attr.ah_attr))
-		link_reach(node_of(qp->attr.dest_qp_num));
+	if (qp->type != IBV_QPT_XRC_RECV && device_path_is_local(qp_device(qp), &attr->ah_attr))
+		peer_reach(qp_shard(qp), node_of(attr->dest_qp_num));
+	return 0;
+}
+
+void route_change_path(struct qp *qp)
+{
+	struct route *route = route_of(qp);
+
+	/* No responder has this status, so the next step binds the route again. */
+	route->status = make_status(status_epoch(route->status), IBV_QPS_RESET);
+	route->told_status = 0;
+	if (qp->stall.cause != CAUSE_NO_RECEIVE)
+		qp->stall.cause = CAUSE_NONE;
 }
 
 void route_drop_job(struct qp *qp)
 {
-	if (qp->route.transfer.assisted_bytes) {
-		assist_abandon(qp->route.link);
-		shm_revoke();
-		qp->route.transfer.assisted_bytes = 0;
+	struct route *route = route_of(qp);
+
+	if (route->transfer.assisted_bytes) {
+		assist_abandon(route->outbox);
+		guards_revoke(0);
+		route->transfer.assisted_bytes = 0;
 	}
 }
 
 /* If the ring is full, the receive stays in use until the responder's QP ends, as on a card. */
-static void give_back_receive(struct qp *qp)
+void route_drop_transfer(struct qp *qp)
 {
-	struct route *route = &qp->route;
-	struct record *record = route->transfer.begun && route->srq != NO_INDEX
-					? ring_reserve(&route->link->tx, 0)
-					: NULL;
-
-	if (!record)
-		return;
-	route_address(qp, record, RECORD_ABANDON, 0);
-	record->slot = (uint16_t)route->transfer.slot;
-	ring_publish(&route->link->tx, record, 0);
-	link_call(route->link, false);
-}
-
-void shm_detach(struct qp *qp)
-{
-	struct link *link = qp->route.link;
+	struct route *route = route_of(qp);
 
 	route_drop_job(qp);
-	give_back_receive(qp);
+	if ((route->transfer.claimed || route->transfer.held) && route->address.srq != NO_INDEX &&
+	    notice_send(route, route->outbox, NULL, CAUSE_NONE))
+		peer_call(route->outbox->peer, false, NO_INDEX);
+	route->transfer = (struct transfer){ 0 };
+}
+
+void route_rewind(struct qp *qp, const struct record *record)
+{
+	struct route *route = route_of(qp);
+
+	assert(!route->transfer.claimed && !route->transfer.assisted_bytes);
+	qp->sq.next = qp->sq.done;
+	qp->is_fast = false;
+	route->careful = true;
+	route->sent_mark = route->outbox->ring.retired;
+	route->transfer = (struct transfer){
+		min_u32(record->offset_bytes, sq_wqe(&qp->sq, qp->sq.done)->length),
+		.held = record->offset_bytes || (record->flags & RECORD_LEFT_HELD)
+	};
+	sq_defer(qp);
+}
+
+/* A program may post its last request and disconnect at once, and a card would have sent it. */
+void route_quiesce(struct qp *qp)
+{
+	if (qp->sq.done == qp->sq.next)
+		return;
+	outbox_land(route_of(qp)->outbox);
+	if (route_of(qp)->careful)
+		sq_run(qp);
+}
+
+void route_halt(struct qp *qp)
+{
+	struct route *route = route_of(qp);
+
+	if (route->outbox) {
+		outbox_collect(route->outbox, NULL, 0);
+		outbox_disown(route->outbox, qp);
+		route_drop_transfer(qp);
+	}
 	/* After SQE the same responder may still have our records in its ring. */
-	qp->route = qp->state == IBV_QPS_SQE
-			    ? (struct route){ .link = link, .ring_mark = qp->route.ring_mark }
-			    : (struct route){ 0 };
+	if (qp->state != IBV_QPS_SQE)
+		*route = (struct route){ 0 };
 }
 
-bool shm_is_midway(const struct qp *qp)
+/* Returns 0, a cause or STEP_WAIT. */
+static int reach(struct qp *qp, uint32_t number, struct peer **peer)
 {
-	return qp->route.transfer.offset_bytes || qp->route.transfer.claimed ||
-	       qp->route.transfer.assisted_bytes;
-}
+	int result = peer_reach(qp_shard(qp), node_of(number));
 
-static struct link *reach(uint32_t number, bool *pending)
-{
-	enum reach reach = link_reach(node_of(number));
-
-	*pending = reach == REACH_PENDING;
-	return reach == REACH_READY ? links[node_of(number)] : NULL;
+	*peer = peers[node_of(number)];
+	return result;
 }
 
 /* A card would drop the packets, or send its acknowledgements elsewhere, unless all this holds. */
-static bool answers_to(const struct shared_qp *responder, const struct qp *qp)
+static enum cause check_connection(const struct shared_qp *responder, const struct qp *qp)
 {
-	if (responder->type != (qp->type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : qp->type) ||
-	    responder->medium != qp->shared->medium || responder->dest_qpn != qp->number)
-		return false;
-	return qp->type == IBV_QPT_UC || responder->rq_psn == qp->attr.sq_psn;
+	if (responder->dest_qpn != qp->number)
+		return CAUSE_PEER_CONNECTED_ELSEWHERE;
+	return qp->type == IBV_QPT_UC || responder->rq_psn == qp->attr.sq_psn ? CAUSE_NONE
+									      : CAUSE_PEER_PSN;
 }
 
-static bool aim_at_srq(struct route *route, struct link *link, uint32_t index)
+static bool aim_at_srq(struct route *route, struct tables *tables, uint32_t index)
 {
-	struct shared_srq *srq = &link->tables->srqs[index % MAX_SRQ];
+	struct shared_srq *srq = &tables->srqs[index % MAX_SRQ];
 	uint32_t status = load_acquire(&srq->status);
 
-	route->srq = (uint16_t)(index % MAX_SRQ);
-	route->srq_epoch = status_epoch(status);
-	return status_state(status) &&
-	       rq_view_init(&route->rq, link->tables, &srq->shape, &srq->rq);
+	route->address.srq = (uint16_t)(index % MAX_SRQ);
+	route->address.srq_epoch = status_epoch(status);
+	return status_state(status) && rq_view_init(&route->rq, tables, &srq->shape, &srq->rq);
 }
 
-static bool aim_at_responder(struct route *route, struct link *link, struct shared_qp *responder)
+static bool aim_at_responder(struct qp *qp, struct outbox *outbox, struct shared_qp *responder)
 {
-	route->link = link;
+	struct route *route = route_of(qp);
+	struct tables *tables = outbox->peer->tables;
+
+	if (route->outbox != outbox)
+		route->ring_mark = 0;
+	route->outbox = outbox;
 	route->pd = responder->pd;
-	if (responder->srq != NO_INDEX)
-		return aim_at_srq(route, link, responder->srq);
-	route->srq = NO_INDEX;
-	route->taken = route->doubt_until = load_relaxed(&responder->rq.taken);
-	route->credits = route->revocations = 0;
-	return rq_view_init(&route->rq, link->tables, &responder->shape, &responder->rq);
+	route->sink = responder->sink;
+	route->address.srq = NO_INDEX;
+	return responder->srq != NO_INDEX
+		       ? aim_at_srq(route, tables, responder->srq)
+		       : rq_view_init(&route->rq, tables, &responder->shape, &responder->rq);
 }
 
-static bool bind_route(struct qp *qp, bool *pending)
+static int bind_route(struct qp *qp)
 {
-	struct route *route = &qp->route;
-	bool was_bound = route->qp_link;
+	struct route *route = route_of(qp);
+	uint32_t number = qp->attr.dest_qp_num;
+	struct peer *peer;
 
-	route->express = false;
-	if (route->doomed || !device_path_is_local(qp_device(qp), &qp->attr.ah_attr))
-		return false;
+	if (!device_path_is_local(qp_device(qp), &qp->attr.ah_attr))
+		return CAUSE_WRONG_LID;
 
-	struct link *link = reach(qp->attr.dest_qp_num, pending);
+	int result = route->doomed ? CAUSE_NO_PROCESS : reach(qp, number, &peer);
 
-	if (!link)
-		return false;
+	if (result)
+		return result;
 
-	struct shared_qp *responder = &link->tables->qps[index_of(qp->attr.dest_qp_num)];
+	struct shared_qp *responder = &peer->tables->qps[index_of(number)];
 	uint32_t status = load_acquire(&responder->status);
+	bool is_new = !route->qp_outbox || route->responder != responder ||
+		      status_epoch(status) != status_epoch(route->status);
 
-	if (!state_receives(status_state(status)) || !answers_to(responder, qp) ||
-	    !path_leads_to(qp, link, responder, &status, pending))
-		return false;
-	if (!was_bound || status_epoch(status) != status_epoch(route->status)) {
-		/* A responder that has started anew knows nothing of a message under way. */
-		if (shm_is_midway(qp) ||
-		    (qp->type != IBV_QPT_XRC_SEND && !aim_at_responder(route, link, responder)))
-			return false;
-		route->contacted = false;
-	}
-	route->qp_link = link;
+	if ((result = (int)(check_peer(responder, status, qp->shared)
+				    ?: check_connection(responder, qp))))
+		return result;
+	/* A responder that has started anew knows nothing of a message under way. */
+	if (is_new && route_is_midway(qp))
+		return CAUSE_PEER_RESTARTED;
+
+	struct outbox *outbox =
+		is_new ? outbox_to(qp_shard(qp), peer, responder->sink.shard) : route->qp_outbox;
+
+	if (!outbox || (is_new && qp->sq.done != qp->sq.next))
+		return STEP_WAIT;
+	if ((result = path_check(qp, outbox, responder, &status)))
+		return result;
+	if (is_new && qp->type != IBV_QPT_XRC_SEND && !aim_at_responder(qp, outbox, responder))
+		return CAUSE_PEER_RESTARTED;
+	route->contacted &= !is_new;
+	route->qp_outbox = outbox;
 	route->responder = responder;
 	route->status = status;
-	return true;
+	route->address.qp_num = number;
+	route->address.source_qp_num = qp->number;
+	route->address.epoch = status_epoch(status);
+	return 0;
 }
 
 /* An SRQ that is not there, or in another domain, leaves the route without a receive queue. */
-static bool aim_at_xrc_srq(struct qp *qp, uint32_t number, bool *pending)
+static int aim_at_xrc_srq(struct qp *qp, uint32_t number)
 {
-	struct route *route = &qp->route;
-	struct link *link = reach(number, pending);
+	struct route *route = route_of(qp);
+	struct peer *peer;
+	int result = reach(qp, number, &peer);
+	struct outbox *next = result ? route->qp_outbox : outbox_to(qp_shard(qp), peer, 0);
 
-	if (*pending)
-		return false;
-
-	struct link *next = link ? link : route->qp_link;
-
-	if (next != route->link) {
-		/* Requests in flight are all on one link. */
-		*pending = qp->sq.done != qp->sq.next;
-		if (*pending || shm_is_midway(qp))
-			return false;
-		route->link = next;
-		route->ring_mark = next->tx.tail;
+	if (result == STEP_WAIT || !next)
+		return STEP_WAIT;
+	/* Requests in flight are all in one ring. */
+	if (next != route->outbox && route->outbox && next->peer != route->outbox->peer) {
+		if (qp->sq.done != qp->sq.next)
+			return STEP_WAIT;
+		if (route_is_midway(qp))
+			return CAUSE_NO_PROCESS;
 	}
+	if (!route->outbox || next->peer != route->outbox->peer)
+		route->outbox = next;
 
-	const struct shared_srq *srq = &next->tables->srqs[index_of(number)];
+	const struct shared_srq *srq = &next->peer->tables->srqs[index_of(number)];
 
-	if (!link || !aim_at_srq(route, link, index_of(number)) ||
+	if (result || !aim_at_srq(route, next->peer->tables, index_of(number)) ||
 	    memcmp(&srq->domain, &route->responder->domain, sizeof(srq->domain)) != 0) {
-		route->srq = NO_INDEX;
+		route->address.srq = NO_INDEX;
 		route->rq.shared = NULL;
-		return true;
+		return 0;
 	}
 	route->pd = route->rq.pd;
 	route->sink = srq->sink;
-	return true;
+	return 0;
 }
 
-bool route_find(struct qp *qp, const struct send_wqe *wqe, bool *pending)
+int route_find(struct qp *qp, const struct send_wqe *wqe)
 {
-	struct route *route = &qp->route;
+	struct route *route = route_of(qp);
+	int result = 0;
 
-	*pending = false;
-	if (unlikely(!route->qp_link || load_acquire(&route->responder->status) != route->status ||
-		     !link_lives(route->qp_link)) &&
-	    !bind_route(qp, pending))
-		return false;
-	if (qp->type == IBV_QPT_XRC_SEND)
-		return aim_at_xrc_srq(qp, wqe->destination, pending);
-	route->sink = route->responder->sink;
-	return true;
+	if (unlikely(!route->qp_outbox ||
+		     load_acquire(&route->responder->status) != route->status ||
+		     !peer_lives(route->qp_outbox->peer)))
+		result = bind_route(qp);
+	if (!result && qp->type == IBV_QPT_XRC_SEND)
+		result = aim_at_xrc_srq(qp, wqe->destination);
+	if (result)
+		return result;
+
+	struct tables *tables = route->outbox->peer->tables;
+
+	/* The responder's shard may have been merged into another, whose polls now read the ring.
+	 */
+	if (qp->type != IBV_QPT_XRC_SEND)
+		route->outbox->polling =
+			&tables->shards[route->responder->sink.shard % SHARDS].polling;
+	route->has_channel = route->sink.cq != NO_INDEX || qp->send_cq->ibv.channel;
+	return 0;
 }
 
-bool route_refresh_credits(struct route *route)
+bool route_is_current(const struct route *route)
 {
-	uint32_t revocations = guard_revocations(route->link);
-	uint32_t credits = rq_credits(&route->rq, route->taken);
+	uint32_t status = load_acquire(&route->responder->status), srq = route->address.srq;
 
-	if (revocations != route->revocations) {
-		route->revocations = revocations;
-		route->sink = route->responder->sink;
-		route->doubt_until = route->taken + credits;
-	}
-
-	uint32_t doubtful = route->doubt_until - route->taken;
-
-	if (unlikely(doubtful && doubtful <= credits)) {
-		route->credits = doubtful;
-		route->sure_bytes = 0;
-	} else {
-		route->credits = credits;
-		route->sure_bytes = load_relaxed(&route->rq.shared->sure_bytes);
-		route->doubt_until = route->taken;
-	}
-	return credits;
+	return status_epoch(status) == route->address.epoch &&
+	       state_receives(status_state(status)) &&
+	       (srq == NO_INDEX || load_acquire(&route->outbox->peer->tables->srqs[srq].status) ==
+					   make_status(route->address.srq_epoch, 1));
 }
 
-void route_check_consumption(struct qp *qp, struct send_wqe *wqe)
-{
-	if ((wqe->awaits != AWAITS_CONSUMPTION && wqe->awaits != AWAITS_DELIVERY) ||
-	    !ring_has_consumed(&qp->route.link->tx, wqe->mark))
-		return;
-
-	uint64_t lost = load_relaxed(&qp->shared->lost_message);
-	bool doubted = wqe->awaits == AWAITS_DELIVERY;
-
-	wqe->awaits = AWAITS_NOTHING;
-	if (!doubted)
-		return;
-	qp->route.in_doubt = false;
-	if (lost && (uint32_t)lost == ring_stamp(wqe->mark)) {
-		wqe->awaits = AWAITS_FAILURE;
-		wqe->mark = refusal_status(lost);
-	}
-}
-
-static void fail_requests_in_flight(struct qp *qp)
-{
-	if (qp->sq.next != qp->sq.head)
-		sq_wqe(&qp->sq, qp->sq.next)->awaits = AWAITS_NOTHING;
-	for (uint32_t at = qp->sq.done; at != qp->sq.next; at++) {
-		struct send_wqe *wqe = sq_wqe(&qp->sq, at);
-
-		route_check_consumption(qp, wqe);
-		if (wqe->awaits && wqe->awaits != AWAITS_FAILURE) {
-			wqe->awaits = qp_is_reliable(qp) ? AWAITS_FAILURE : AWAITS_NOTHING;
-			wqe->mark = IBV_WC_RETRY_EXC_ERR;
-		}
-	}
-}
-
-void routes_lose(struct link *link)
+void routes_lose_closed(void)
 {
 	table_for_each(struct qp, qp, &node.qps) {
-		struct route *route = &qp->route;
+		struct route *route = route_of(qp);
 
-		if (route->link != link && route->qp_link != link)
+		if (qp->link != &shm_link)
 			continue;
 
-		bool doomed = route->qp_link == link || shm_is_midway(qp);
+		bool has_lost_qp = route->qp_outbox && !route->qp_outbox->peer;
+		bool has_lost_ring = route->outbox && !route->outbox->peer;
 
-		fail_requests_in_flight(qp);
-		route_drop_job(qp);
-		*route = (struct route){ .doomed = doomed };
+		if (!has_lost_qp && !has_lost_ring)
+			continue;
+		/* For XRC, requests may be under way to an SRQ in a process that lives on. */
+		if (route->outbox && !has_lost_ring) {
+			outbox_disown(route->outbox, qp);
+			route_drop_transfer(qp);
+			qp->sq.next = qp->sq.done;
+			sq_defer(qp);
+		}
+		qp->is_fast = false;
+		*route = (struct route){ .doomed = has_lost_qp || route_is_midway(qp) };
 	}
 }

@@ -1,74 +1,100 @@
-/* What a sending QP knows of its responder, and how far its current request has come. */
+/* What a connected QP knows of its responder, and how far its current request has come. */
 #pragma once
-#include "device/shm/way.h"
-#include "device/verbs/rq.h"
+#include "device/shm/outbox.h"
+#include "device/shm/shm.h"
 
-struct link;
-struct qp;
-struct send_wqe;
-
-/* What a request that the link has wholly sent still waits for. */
-enum awaits {
-	AWAITS_NOTHING,
-	AWAITS_CONSUMPTION, /* of the ring up to its mark */
-	AWAITS_DELIVERY, /* the same for a SEND in doubt, which the responder may have lost */
-	AWAITS_ANSWER,
-	AWAITS_FAILURE, /* its turn to fail, with its mark as the status */
-};
-
-enum obstacle { OBSTACLE_NONE, OBSTACLE_SILENCE, OBSTACLE_NO_RECEIVE };
-
+/* The request at sq.next. */
 struct transfer {
 	uint32_t offset_bytes; /* placed, or in the ring */
-	uint32_t slot;
+	uint32_t slot; /* of its receive */
 	uint32_t assisted_bytes; /* past the offset: our part is copied and the job is out */
-	bool claimed; /* it has a receive */
-	bool begun; /* a record has named that receive */
-	bool by_ring;
+	bool claimed; /* we have taken that receive, and will place the rest ourselves */
+	bool held; /* the responder may have taken one of an SRQ for it */
+	bool needs_ring; /* no direct copy can carry it */
+	bool awaits_ack;
 	bool alone; /* sharing the copy has failed */
-	enum way way : 8;
-	enum obstacle obstacle : 8;
-	struct way_trial *trial; /* that chose the way; NULL if none has */
-	uint64_t started_ns; /* 0 unless it had to wait for the ring, or is being timed */
-	uint64_t obstacle_since_ns, retry_ns;
+	enum method method : 8;
+	struct probe *probe; /* that chose the method; NULL if none has */
+	uint64_t started_ns; /* if it is being timed */
+	uint64_t until_ns; /* when to look for its receive or responder again, or give up on a
+			      helper */
 };
 
 struct route {
-	bool express; /* see express.h */
-	bool doomed; /* the responder's process has ended; another may have its number now */
-	bool contacted;
-	bool in_doubt; /* a SEND awaits delivery, and nothing may follow it meanwhile */
-	struct link *link; /* where requests go; for XRC, the last SRQ's process */
-	struct link *qp_link; /* where the responder is; NULL while the route is not bound */
+	struct outbox *outbox; /* where requests go; for XRC, to the last SRQ's process */
 	struct shared_qp *responder;
 	uint32_t status; /* the responder's, when the rest was read */
-	uint32_t pd;
-	uint16_t srq, srq_epoch;
 	struct shared_sink sink;
+	struct record_address address;
+	bool has_channel; /* either end may sleep on one */
+	bool careful; /* requests have come back, so the next is checked here before it is sent */
+	bool contacted;
+	bool doomed; /* the responder's process has ended; another may have its number now */
+	bool receives_are_plain; /* the last that we looked at could not be mapped */
+	bool drops_message; /* as a UC responder, until the next one starts */
+	enum cause failure : 8; /* that the oldest request has met in its response */
+	uint32_t pd;
+	uint32_t sent_mark; /* the ring's count of requests after our last fragment */
+	uint64_t ring_mark; /* for UC: the ring's tail after our last record */
+	struct outbox *qp_outbox; /* to the responder; NULL while the route is not bound */
 	struct rq_view rq;
-	/* For a QP's own receive queue: the next `credits` receives hold `sure_bytes` each. */
-	uint32_t taken, credits, sure_bytes;
-	/* Receives before `doubt_until` were posted before the peer's last revocation. */
-	uint32_t revocations, doubt_until;
-	uint32_t answers_due, reads_due;
-	uint64_t ring_mark; /* direct access must wait until the ring is consumed to here */
-	uint64_t large_mark; /* the same, but only for messages that had a choice of ways */
 	struct transfer transfer;
 	uint32_t told_status; /* the responder's, when it was last told of our path; or 0 */
 	uint64_t told_mark;
 };
 
-/* Whether the request has a responder. If not, `*pending` says that one may just be slow. */
-bool route_find(struct qp *qp, const struct send_wqe *wqe, bool *pending);
+static inline struct route *route_of(const struct qp *qp)
+{
+	_Static_assert(sizeof(struct route) <= QP_LINK_BYTES, "the QP has room");
+	return (struct route *)qp->link_state;
+}
 
-/* Looks for new receives in the responder's own queue; true if there are any. */
-bool route_refresh_credits(struct route *route);
+static inline bool route_is_midway(const struct qp *qp)
+{
+	const struct transfer *transfer = &route_of(qp)->transfer;
 
-/* Ends a request's wait for the ring to be read, if that has happened. */
-void route_check_consumption(struct qp *qp, struct send_wqe *wqe);
+	return transfer->offset_bytes || transfer->claimed || transfer->assisted_bytes;
+}
+
+/* Whether all that the QP has put in the ring has taken effect, so that nothing can overtake it. */
+static inline bool route_is_clear(const struct qp *qp)
+{
+	const struct route *route = route_of(qp);
+	const struct ring_writer *ring = &route->outbox->ring;
+
+	if (qp->type == IBV_QPT_UC)
+		return ring_has_consumed(ring, route->ring_mark);
+	return qp->sq.done == qp->sq.next &&
+	       (!route->transfer.offset_bytes ||
+		ring->sent - route->sent_mark >= ring_unretired(ring));
+}
+
+static inline bool route_target_polls(const struct route *route)
+{
+	return load_relaxed(route->outbox->polling) == POLLING_NOW;
+}
+
+/* Finds the request's responder. Returns 0, a cause, or STEP_WAIT if one may just be slow. */
+int route_find(struct qp *qp, const struct send_wqe *wqe);
+
+/* Whether the responder, and the SRQ if there is one, are still those that were found. */
+bool route_is_current(const struct route *route);
+
+/* The record, and all that the QP sent after it, will never be carried out. */
+void route_rewind(struct qp *qp, const struct record *record);
 
 /* Stops a helper that is still copying for this QP. */
 void route_drop_job(struct qp *qp);
 
-/* The link is closing. */
-void routes_lose(struct link *link);
+/* Gives up the request at sq.next, and what it has claimed. */
+void route_drop_transfer(struct qp *qp);
+
+/* Under the node's lock, when the rings of a peer have closed. */
+void routes_lose_closed(void);
+
+/* Operations of the link. */
+int route_attach(struct qp *qp, const struct ibv_qp_attr *attr);
+void route_change_path(struct qp *qp);
+void route_quiesce(struct qp *qp);
+void route_halt(struct qp *qp);
+bool shm_transmit(struct qp *qp, bool posting);

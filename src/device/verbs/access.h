@@ -2,6 +2,7 @@
 #pragma once
 #include "base/copy.h"
 #include "device/core/tables.h"
+#include "device/verbs/cause.h"
 
 #define KEY_TAG_BITS 8
 
@@ -40,8 +41,8 @@ static inline struct shared_mw *mw_of_key(struct tables *tables, uint32_t key)
 struct extent {
 	uint64_t address;
 	uint32_t length;
-	uint32_t region; /* see struct shared_mr */
-	uint64_t region_offset;
+	uint32_t file; /* see struct shared_mr */
+	uint64_t file_offset;
 };
 
 /* A checked scatter list, without empty entries. */
@@ -55,39 +56,37 @@ static inline char *extent_bytes(const struct extent *extent)
 	return (char *)(uintptr_t)extent->address;
 }
 
-static inline bool range_allows(const struct shared_mr *mr, uint32_t pd, uint32_t access,
-				uint64_t iova, uint64_t length)
+static inline enum key_fault range_allows(const struct shared_mr *mr, uint32_t pd, uint32_t access,
+					  uint64_t iova, uint64_t length)
 {
 	uint64_t offset = iova - mr->iova;
 
-	return mr->pd == pd && (mr->access & access) == access && offset <= mr->length &&
-	       length <= mr->length - offset;
+	if (unlikely(mr->pd != pd))
+		return KEY_OTHER_PD;
+	if (unlikely((mr->access & access) != access))
+		return KEY_LACKS_RIGHT;
+	return likely(offset <= mr->length && length <= mr->length - offset) ? KEY_FITS
+									     : KEY_OUT_OF_BOUNDS;
 }
 
 /* A peer may be changing the entry; whoever touches its memory also holds a guard. */
-static inline bool range_check(struct shared_mr *mr, uint32_t pd, const struct ibv_sge *sge,
-			       uint32_t access, struct extent *extent)
+static inline enum key_fault range_check(struct shared_mr *mr, uint32_t pd,
+					 const struct ibv_sge *sge, uint32_t access,
+					 struct extent *extent)
 {
-	if (unlikely(load_acquire(&mr->key) != sge->lkey || !sge->lkey))
-		return false;
-
+	bool is_known = load_acquire(&mr->key) == sge->lkey && sge->lkey;
 	uint64_t offset = sge->addr - mr->iova;
 
-	*extent = (struct extent){ mr->address + offset, sge->length, mr->region,
-				   mr->region_offset + offset };
-	return range_allows(mr, pd, access, sge->addr, sge->length);
-}
-
-static inline bool access_check(struct tables *tables, uint32_t pd, const struct ibv_sge *sge,
-				uint32_t access, struct extent *extent)
-{
-	return range_check(mr_of_key(tables, sge->lkey), pd, sge, access, extent);
+	*extent = (struct extent){ mr->address + offset, sge->length, mr->file,
+				   mr->file_offset + offset };
+	return likely(is_known) ? range_allows(mr, pd, access, sge->addr, sge->length)
+				: KEY_UNKNOWN;
 }
 
 /* Checks the entries that the first `bytes` of a message touch; a card looks no further. */
-static inline bool access_check_list(struct tables *tables, uint32_t pd, const struct ibv_sge *list,
-				     uint32_t count, uint32_t bytes, uint32_t access,
-				     struct extents *extents)
+static inline bool list_check(struct tables *tables, uint32_t pd, const struct ibv_sge *list,
+			      uint32_t count, uint32_t bytes, uint32_t access,
+			      struct extents *extents)
 {
 	extents->count = 0;
 	for (uint32_t i = 0; i < count && bytes; i++) {
@@ -96,11 +95,34 @@ static inline bool access_check_list(struct tables *tables, uint32_t pd, const s
 		used.length = min_u32(used.length, bytes);
 		if (!used.length)
 			continue;
-		if (!access_check(tables, pd, &used, access, &extents->at[extents->count++]))
+
+		enum key_fault fault = range_check(mr_of_key(tables, used.lkey), pd, &used, access,
+						   &extents->at[extents->count++]);
+
+		if (unlikely(fault)) {
+			blame_key(fault, tables, used, access);
 			return false;
+		}
 		bytes -= used.length;
 	}
 	return !bytes;
+}
+
+/* Returns the list's length, saturated. Field by field, as programs write them. */
+static inline uint32_t copy_list(struct ibv_sge *to, const struct ibv_sge *from, uint32_t count)
+{
+	uint64_t length = 0;
+
+	if (likely(count == 1)) {
+		const volatile struct ibv_sge *only = from;
+
+		to->addr = only->addr;
+		to->lkey = only->lkey;
+		return to->length = only->length;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		length += (to[i] = from[i]).length;
+	return (uint32_t)min_u64(length, UINT32_MAX);
 }
 
 /* Copies between `flat` and the part of a local list that starts at `offset`. */
@@ -153,7 +175,8 @@ static inline void write_in_order(char *to, const char *from, uint32_t bytes)
 	uint32_t tail = write_tail_bytes((uintptr_t)to + bytes, bytes), body = bytes - tail;
 	uint64_t word;
 
-	memmove(to, from, body);
+	if (body)
+		memmove(to, from, body);
 	release_fence();
 	if (tail == sizeof(word)) {
 		memcpy(&word, from + body, sizeof(word));

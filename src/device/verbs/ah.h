@@ -20,6 +20,14 @@ void grh_build(struct ibv_grh *grh, const struct device *device, const struct ib
 void grh_from_ip(struct ibv_grh *grh, const union ibv_gid *source, const union ibv_gid *destination,
 		 const struct flow *flow, uint32_t packet_bytes);
 
+/* RoCE has no service level. Cards put the kind of packet there, to say how to read the GRH. */
+static inline uint8_t roce_packet_kind(const void *grh)
+{
+	enum { KIND_IPV6 = 0x9, KIND_IPV4 = 0xa };
+
+	return *(const uint8_t *)grh ? KIND_IPV6 : KIND_IPV4;
+}
+
 struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *path);
 int ah_destroy(struct ibv_ah *ah);
 int ah_path_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc *wc,

@@ -3,8 +3,8 @@
 
 #include "device/core/refusal.h"
 #include "device/core/tally.h"
-#include "device/shm/channels.h"
 #include "device/verbs/cq.h"
+#include "device/verbs/link.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -12,11 +12,11 @@
 struct ibv_comp_channel *channel_create(struct ibv_context *context)
 {
 	static _Atomic uint32_t last_id;
-	struct channel *channel = calloc(1, sizeof(*channel));
+	struct channel *channel = alloc_apart(sizeof(*channel));
 
 	if (!channel)
 		return NULL;
-	channel->ibv = (struct ibv_comp_channel){ .context = context, .fd = tally_open() };
+	*channel = (struct channel){ .ibv = { .context = context, .fd = tally_open() } };
 	if (channel->ibv.fd < 0) {
 		free(channel);
 		return NULL;
@@ -34,7 +34,7 @@ int channel_destroy(struct ibv_comp_channel *ibv)
 	bool used = ibv->refcnt;
 
 	if (!used)
-		channels_recall(to_channel(ibv));
+		links_call(forget_channel, to_channel(ibv));
 	node_unlock();
 	if (used)
 		return failure(refusal(EBUSY, "CQs still use the channel; destroy them first"));
@@ -72,9 +72,9 @@ int channel_get_event(struct ibv_comp_channel *ibv, struct ibv_cq **fired, void 
 	while (!cq) {
 		if (tally_wait(ibv->fd))
 			return -1;
-		node_lock();
+		lock_take(&channel->lock);
 		cq = take_event(channel);
-		node_unlock();
+		lock_drop(&channel->lock);
 	}
 	*fired = &cq->ibv;
 	*cq_context = cq->ibv.cq_context;

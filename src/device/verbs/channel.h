@@ -6,6 +6,7 @@ struct channel {
 	struct ibv_comp_channel ibv;
 	uint32_t id; /* never 0, never reused: peers keep the descriptor under it */
 	uint32_t generation;
+	struct lock lock; /* for `cqs`; it is taken after the node's */
 	struct list cqs;
 };
 

@@ -2,7 +2,6 @@
 #include "device/verbs/context.h"
 
 #include "device/core/tally.h"
-#include "device/roce/interfaces.h"
 #include "device/verbs/cq.h"
 #include "device/verbs/hooks.h"
 #include "device/verbs/mr.h"
@@ -31,12 +30,8 @@ static const struct verbs_context operations = {
 			._compat_query_device = query_device,
 			._compat_query_port = query_port_compat,
 			.alloc_mw = mw_alloc,
-			.bind_mw = post_bind,
 			.dealloc_mw = mw_dealloc,
-			.poll_cq = cq_poll,
-			.req_notify_cq = cq_arm,
 			.post_srq_recv = post_srq_recv,
-			.post_send = post_send,
 			.post_recv = post_recv,
 		},
 		.num_comp_vectors = 1,
@@ -79,7 +74,7 @@ struct ibv_context *context_open(struct ibv_device *device)
 	node_hold();
 	node_lock();
 
-	int error = device_is_roce(to_device(device)) ? interfaces_watch() : 0;
+	int error = context_start(&context->verbs.context);
 
 	context->generation = node.generation;
 	list_append(&contexts, &context->link);

@@ -22,6 +22,9 @@ static inline struct context *to_context(struct ibv_context *context)
 struct ibv_context *context_open(struct ibv_device *device);
 int context_close(struct ibv_context *context);
 
+/* A hook, which runtime/ fills: adds the operations that carry traffic. Returns 0 or an errno. */
+int context_start(struct ibv_context *context);
+
 /* All that are open, a parent process's too; under the node's lock. */
 extern struct list contexts;
 

@@ -6,8 +6,8 @@
 #include "device/core/progress.h"
 #include "device/core/refusal.h"
 #include "device/core/tally.h"
-#include "device/shm/shm.h"
 #include "device/verbs/qp.h"
+#include "device/verbs/sharding.h"
 #include "device/verbs/srq.h"
 
 #include <stdlib.h>
@@ -15,11 +15,12 @@
 #define TIMESTAMP_FLAGS \
 	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
-static bool overrun_unsettled;
+/* So many completions of a burst have arrived when the program arms the CQ; see cq_pace(). */
+#define PACE_ENTRIES 16U
 
 struct cqe *cq_reserve_when_full(struct cq *cq)
 {
-	static struct cqe lost;
+	static __thread struct cqe lost;
 
 	if (cq->ignores_overrun) {
 		store_relaxed(&cq->head, load_relaxed(&cq->head) + 1);
@@ -30,8 +31,8 @@ struct cqe *cq_reserve_when_full(struct cq *cq)
 		IF_CHECKING(explain_overrun(cq));
 		events_raise(cq->ibv.context, &cq->async_events,
 			     (struct ibv_async_event){ { .cq = &cq->ibv }, IBV_EVENT_CQ_ERR });
-		overrun_unsettled = true;
-		progress_defer();
+		cq_shard(cq)->has_overrun = true;
+		progress_defer(cq_shard(cq));
 	}
 	return &lost;
 }
@@ -41,12 +42,12 @@ static bool has_overrun(struct cq *cq)
 	return cq && load_relaxed(&cq->overrun);
 }
 
-void cqs_settle_overruns(void)
+void cqs_fail_overrun(struct shard *shard)
 {
-	while (overrun_unsettled) {
-		overrun_unsettled = false;
+	while (shard->has_overrun) {
+		shard->has_overrun = false;
 		table_for_each(struct qp, qp, &node.qps)
-			if (qp_is_working(qp) &&
+			if (qp_shard(qp) == shard && qp_is_working(qp) &&
 			    (has_overrun(qp->send_cq) || has_overrun(qp->recv_cq))) {
 				qp_raise(qp, IBV_EVENT_QP_FATAL);
 				qp_fail(qp);
@@ -54,12 +55,50 @@ void cqs_settle_overruns(void)
 	}
 }
 
-void cq_announce(struct cq *cq, struct cqe *cqe)
+static bool fire(struct cq *cq, bool solicited)
+{
+	if (!cq->ibv.channel || !notify_fire(cq->shared, solicited))
+		return false;
+	tally_add(cq->ibv.channel->fd);
+	return true;
+}
+
+void cq_announce(struct cq *cq, struct cqe *cqe, bool solicited)
 {
 	if (cq->stamps)
 		cqe->timestamp_ns = clock_now_ns();
-	if (cq->ibv.channel && notify_fire(cq->shared, cqe->solicited))
-		tally_add(cq->ibv.channel->fd);
+	fire(cq, solicited);
+}
+
+void cq_add_error(struct cq *cq, const struct ibv_wc *wc, struct sq *sq)
+{
+	cq_end_shortcut(cq); /* errors are counted as they leave the CQ */
+
+	struct ibv_wc *place = cq_begin(cq);
+
+	*place = *wc;
+	cq_commit(cq, place, sq, true);
+}
+
+void cq_notify(struct cq *cq, bool solicited_only)
+{
+	cq->is_pacing = cq_count(cq) > PACE_ENTRIES;
+	cq->paced_from = load_relaxed(&cq->head) + PACE_ENTRIES;
+	cq->paced_until = load_relaxed(&cq->tail);
+	atomic_fetch_or(&cq->shared->notify, solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY);
+}
+
+/*
+ * We finish a long burst at once, where a card would still be at it when the program arms the CQ.
+ * So the rest counts as arriving when the program has polled the start. Programs that poll once for
+ * each event, as perftest does, count on that; the checker tells them that nothing promises it.
+ */
+void cq_pace(struct cq *cq)
+{
+	if (!cq->is_pacing || (int32_t)(load_relaxed(&cq->head) - cq->paced_from) < 0)
+		return;
+	cq->is_pacing = false;
+	cq->has_paced = cq_count(cq) && fire(cq, false);
 }
 
 void cq_forget_qp(struct cq *cq, uint32_t qp_num)
@@ -74,7 +113,7 @@ void cq_forget_qp(struct cq *cq, uint32_t qp_num)
 
 static struct cqe *allocate_entries(uint32_t size)
 {
-	return aligned_alloc(CACHE_LINE, power_of_two(size) * sizeof(struct cqe));
+	return alloc_apart(power_of_two(size) * sizeof(struct cqe));
 }
 
 static int check_attr(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
@@ -110,10 +149,13 @@ static int enter(struct cq *cq)
 	cq->generation = node.generation;
 	cq->shared = &node.tables->cqs[cq->ibv.handle];
 	store_relaxed(&cq->shared->notify, 0);
+	shard_choose(cq);
 	if (cq->ibv.channel) {
 		cq->shared->channel = to_channel(cq->ibv.channel)->id;
 		cq->ibv.channel->refcnt++;
+		lock_take(&to_channel(cq->ibv.channel)->lock);
 		list_append(&to_channel(cq->ibv.channel)->cqs, &cq->channel_link);
+		lock_drop(&to_channel(cq->ibv.channel)->lock);
 	}
 	cq->stats = stats_open(STATS_FROM_DEVICE, STATS_CQ, cq->ibv.handle,
 			       cq->ibv.context->device->name);
@@ -134,11 +176,11 @@ struct ibv_cq_ex *cq_create_ex(struct ibv_context *context, struct ibv_cq_init_a
 	if (error)
 		return null_failure(error);
 
-	struct cq *cq = calloc(1, sizeof(*cq));
+	struct cq *cq = alloc_apart(sizeof(*cq));
 
 	if (!cq)
 		return NULL;
-	cq->ibv.context = context;
+	*cq = (struct cq){ .ibv.context = context };
 	cq->ibv.channel = attr->channel;
 	cq->ibv.cq_context = attr->cq_context;
 	cq->ibv.cqe = (int)attr->cqe;
@@ -147,7 +189,7 @@ struct ibv_cq_ex *cq_create_ex(struct ibv_context *context, struct ibv_cq_init_a
 	cq->stamps = attr->wc_flags & TIMESTAMP_FLAGS;
 	cq->special = cq->stamps || attr->channel;
 	cq->ignores_overrun = attr->comp_mask && (attr->flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
-	cq_set_batch_operations(&cq->ex);
+	cq_set_operations(&cq->ex);
 	node_lock();
 	error = cq->entries ? enter(cq) : ENOMEM;
 	node_unlock();
@@ -173,7 +215,7 @@ static int move_entries(struct cq *cq, uint32_t size)
 {
 	uint32_t mask = power_of_two(size) - 1;
 
-	shm_receive_all();
+	links_call(take_in, cq_shard(cq));
 	if (cq_count(cq) > size || load_relaxed(&cq->overrun))
 		return refusal(EINVAL,
 			       "the CQ holds %u completions, which is more than %u or its own size",
@@ -189,7 +231,6 @@ static int move_entries(struct cq *cq, uint32_t size)
 	cq->entries = entries;
 	cq->mask = mask;
 	cq->ibv.cqe = (int)size;
-	cq_check_room(cq);
 	return 0;
 }
 
@@ -213,14 +254,17 @@ int cq_resize(struct ibv_cq *ibv, int size)
 static void withdraw(struct cq *cq)
 {
 	if (cq->ibv.channel) {
+		lock_take(&to_channel(cq->ibv.channel)->lock);
 		atomic_fetch_and(&cq->shared->notify, ~CQ_ARMED);
 		for (uint32_t unread = cq_unread_events(cq); unread; unread--)
 			tally_retract(cq->ibv.channel->fd);
 		list_remove(&cq->channel_link);
+		lock_drop(&to_channel(cq->ibv.channel)->lock);
 		cq->ibv.channel->refcnt--;
 	}
 	events_discard(cq->ibv.context, &cq->async_events);
 	table_remove(&node.cqs, cq->ibv.handle);
+	cq_shard(cq)->cq_count--;
 	stats_close(cq->stats);
 }
 
@@ -251,21 +295,8 @@ int cq_destroy(struct ibv_cq *ibv)
 	return 0;
 }
 
-struct shared_sink cq_sink(const struct cq *cq)
+struct shared_sink cq_sink(const struct cq *cq, const struct shard *shard)
 {
-	return (struct shared_sink){ .cq = cq->ibv.channel ? (uint16_t)cq->ibv.handle : NO_INDEX,
-				     .eager = cq->eager || cq->stamps };
-}
-
-void cq_become_eager(struct cq *cq)
-{
-	cq->eager = true;
-	table_for_each(struct qp, qp, &node.qps)
-		if (qp->recv_cq == cq)
-			qp->shared->sink = cq_sink(cq);
-	table_for_each(struct srq, srq, &node.srqs)
-		if (srq->cq == cq)
-			srq->shared->sink = cq_sink(cq);
-	shm_revoke(); /* which makes senders look again */
-	shm_receive_all();
+	return (struct shared_sink){ cq && cq->ibv.channel ? (uint16_t)cq->ibv.handle : NO_INDEX,
+				     (uint16_t)shard->index };
 }

@@ -4,13 +4,13 @@
 #include "device/verbs/channel.h"
 #include "device/verbs/events.h"
 #include "device/verbs/hooks.h"
+#include "device/verbs/sq.h"
 
 struct cqe {
 	struct ibv_wc wc;
 	uint64_t timestamp_ns;
 	uint32_t sq_freed; /* polling it frees the send queue up to here */
 	bool of_send;
-	bool solicited;
 };
 
 struct cq {
@@ -19,7 +19,10 @@ struct cq {
 		struct ibv_cq_ex ex;
 	};
 	uint32_t generation;
-	/* Written under the node's lock; an empty poll reads them without it. */
+	struct shard *_Atomic shard; /* its lock is the CQ's */
+	/* While a poll finds the CQ empty, completions go straight into the program's array. */
+	struct ibv_wc *out_start, *out, *out_end;
+	/* Written under the lock; an empty poll reads them without it. */
 	_Atomic uint32_t head, tail;
 	_Atomic bool overrun;
 	uint32_t mask;
@@ -27,15 +30,14 @@ struct cq {
 	struct stats_record *stats;
 	bool special; /* it has a channel or timestamps */
 	bool stamps, ignores_overrun;
-	bool eager; /* a poll takes in all that has arrived, so that an overrun shows */
+	bool is_pacing, has_paced; /* this and the next are for cq_pace() */
+	uint32_t paced_from, paced_until;
 	uint32_t receives; /* posted to the own queues of the QPs that complete here */
-	uint32_t largest_srq; /* the depth of the deepest that has */
 	uint32_t users;
 	struct shared_cq *shared;
 	struct list channel_link;
 	struct event_source completion_events, async_events;
-	/* Held from ibv_start_poll to ibv_end_poll; it guards `current`. */
-	struct lock batch_lock;
+	_Atomic bool in_batch; /* from ibv_start_poll to ibv_end_poll; it guards `current` */
 	struct cqe current;
 	struct inspected_cq inspected;
 };
@@ -43,6 +45,11 @@ struct cq {
 static inline struct cq *to_cq(struct ibv_cq *cq)
 {
 	return container_of(cq, struct cq, ibv);
+}
+
+static inline struct shard *cq_shard(struct cq *cq)
+{
+	return load_relaxed(&cq->shard);
 }
 
 static inline uint32_t cq_count(struct cq *cq)
@@ -62,50 +69,62 @@ static inline uint32_t cq_unread_events(struct cq *cq)
 	       CQ_ONE_EVENT;
 }
 
+/* The rest, down to the verbs, needs the CQ's lock. */
 struct cqe *cq_reserve_when_full(struct cq *cq);
-void cq_announce(struct cq *cq, struct cqe *cqe);
+void cq_announce(struct cq *cq, struct cqe *cqe, bool solicited);
 
-/* A place for the next completion, which cq_commit() adds. Both need the node's lock. */
-static inline struct cqe *cq_reserve(struct cq *cq)
+/* A place for the next completion, which cq_commit() adds. */
+static inline struct ibv_wc *cq_begin(struct cq *cq)
 {
+	if (likely(cq->out != cq->out_end))
+		return cq->out;
 	if (unlikely(cq_count(cq) >= (uint32_t)cq->ibv.cqe))
-		return cq_reserve_when_full(cq);
-	return &cq->entries[load_relaxed(&cq->tail) & cq->mask];
+		return &cq_reserve_when_full(cq)->wc;
+	return &cq->entries[load_relaxed(&cq->tail) & cq->mask].wc;
 }
 
-static inline void cq_commit(struct cq *cq, struct cqe *cqe)
+/* `sq` is the queue of a send request, which sq->done has just passed; else NULL. */
+static inline void cq_commit(struct cq *cq, struct ibv_wc *wc, struct sq *sq, bool solicited)
 {
+	struct cqe *cqe = container_of(wc, struct cqe, wc);
+
+	if (likely(wc == cq->out)) {
+		cq->out = wc + 1;
+		if (sq)
+			store_release(&sq->freed, sq->done);
+		return;
+	}
 	if (unlikely(load_relaxed(&cq->overrun)))
 		return;
+	cqe->of_send = sq;
+	cqe->sq_freed = sq ? sq->done : 0;
 	store_relaxed(&cq->tail, load_relaxed(&cq->tail) + 1);
 	if (cq->special && (cq->stamps || cq_is_armed(cq)))
-		cq_announce(cq, cqe);
+		cq_announce(cq, cqe, solicited);
 }
 
-/* These need the node's lock. */
+/* From now on, the completions of the present poll pass through the CQ. */
+static inline void cq_end_shortcut(struct cq *cq)
+{
+	cq->out_end = cq->out;
+}
+
+void cq_add_error(struct cq *cq, const struct ibv_wc *wc, struct sq *sq);
 void cq_forget_qp(struct cq *cq, uint32_t qp_num);
-void cq_end(struct cq *cq);
-/* How senders are to treat a queue that completes here. */
-struct shared_sink cq_sink(const struct cq *cq);
-void cq_become_eager(struct cq *cq);
 
-/* Messages wait in the rings until a poll wants them, unless that could hide an overrun. */
-static inline void cq_check_room(struct cq *cq)
-{
-	uint32_t possible = cq->receives + max_u32(cq_count(cq), cq->largest_srq);
-
-	if (unlikely(possible > (uint32_t)cq->ibv.cqe) && !cq->eager)
-		cq_become_eager(cq);
-}
-
-static inline void cq_serve_srq(struct cq *cq, uint32_t depth)
-{
-	cq->largest_srq = max_u32(cq->largest_srq, depth);
-	cq_check_room(cq);
-}
+/* Arms the CQ, which has a channel. */
+void cq_notify(struct cq *cq, bool solicited_only);
+/* After a poll of an armed CQ. */
+void cq_pace(struct cq *cq);
 
 /* Fails the QPs of CQs that have overrun; called where no QP is in the middle of a step. */
-void cqs_settle_overruns(void);
+void cqs_fail_overrun(struct shard *shard);
+
+/* What senders need to know of a queue that completes here. `cq` may be NULL. */
+struct shared_sink cq_sink(const struct cq *cq, const struct shard *shard);
+
+/* Ends and frees the CQ, under the node's lock. */
+void cq_end(struct cq *cq);
 
 struct ibv_cq *cq_create(struct ibv_context *context, int size, void *cq_context,
 			 struct ibv_comp_channel *channel, int comp_vector);
@@ -113,7 +132,5 @@ struct ibv_cq_ex *cq_create_ex(struct ibv_context *context, struct ibv_cq_init_a
 int cq_resize(struct ibv_cq *cq, int size);
 int cq_destroy(struct ibv_cq *cq);
 
-/* cq_poll.c */
-int cq_poll(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
-int cq_arm(struct ibv_cq *cq, int solicited_only);
-void cq_set_batch_operations(struct ibv_cq_ex *cq);
+/* A hook, which runtime/ fills: the functions of ibv_start_poll and its kin. */
+void cq_set_operations(struct ibv_cq_ex *cq);

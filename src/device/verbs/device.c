@@ -6,8 +6,8 @@
 #include "device/core/node.h"
 #include "device/core/profile.h"
 #include "device/core/refusal.h"
-#include "device/roce/interfaces.h"
 #include "device/verbs/hooks.h"
+#include "device/verbs/link.h"
 #include "device/verbs/retry.h"
 
 #include <pthread.h>
@@ -235,7 +235,7 @@ struct ibv_device **device_list(int *count)
 	node_lock();
 	devices_first();
 	if (!shown_names || strstr(shown_names, ROCE_NAME_PREFIX))
-		interfaces_refresh();
+		links_find_devices();
 	for (struct device *device = &adv0; device; device = device->next)
 		room++;
 

@@ -90,11 +90,6 @@ static inline bool lid_is_multicast(uint16_t lid)
 	return lid >= FIRST_MULTICAST_LID && lid != PERMISSIVE_LID;
 }
 
-static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
-{
-	return 128U << mtu;
-}
-
 uint64_t device_hash(const void *bytes, size_t length);
 
 /* A digest of the name that ADVERB_FABRIC had when the devices were first listed. */
@@ -106,7 +101,7 @@ const char *device_name(struct ibv_device *device);
 __be64 device_guid(struct ibv_device *device);
 int device_index(struct ibv_device *device);
 
-/* The rest needs the node's lock. */
+/* The rest needs the lock of a shard, and to change anything the node's. */
 
 /* All devices, adv0 first, whether or not ADVERB_DEVICES shows them. */
 struct device *devices_first(void);

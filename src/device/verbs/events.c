@@ -17,6 +17,8 @@ struct event {
 	struct ibv_async_event ibv;
 };
 
+static struct lock raise_lock; /* between shards */
+static _Atomic uint32_t ack_waiters;
 static pthread_mutex_t ack_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acked = PTHREAD_COND_INITIALIZER;
 
@@ -28,7 +30,9 @@ void events_raise(struct ibv_context *context, struct event_source *source,
 	if (!event)
 		return; /* the kernel, too, drops an event that it has no memory for */
 	*event = (struct event){ .source = source, .ibv = ibv };
+	lock_take(&raise_lock);
 	list_append(&to_context(context)->events, &event->link);
+	lock_drop(&raise_lock);
 	tally_add(context->async_fd);
 }
 
@@ -70,8 +74,10 @@ int events_get(struct ibv_context *context, struct ibv_async_event *ibv)
 
 void events_acknowledge(struct event_source *source, uint32_t count)
 {
+	atomic_fetch_add(&source->acknowledged, count);
+	if (likely(!atomic_load(&ack_waiters)))
+		return;
 	pthread_mutex_lock(&ack_mutex);
-	source->acknowledged += count;
 	pthread_cond_broadcast(&acked);
 	pthread_mutex_unlock(&ack_mutex);
 }
@@ -95,9 +101,10 @@ void events_ack(struct ibv_async_event *event)
 
 void events_await_acks(const struct event_source *source)
 {
-	uint64_t deadline_ns = clock_now_ns() + THREADS_PATIENCE_NS;
+	uint64_t deadline_ns = clock_now_ns() + THREADS_TIMEOUT_NS;
 	bool checks = inspecting(INSPECT_CHECK), is_late = false;
 
+	atomic_fetch_add(&ack_waiters, 1);
 	pthread_mutex_lock(&ack_mutex);
 	for (int32_t owed; (owed = (int32_t)(source->delivered - source->acknowledged)) > 0;) {
 		if (checks && explain_unacknowledged((uint32_t)owed, is_late))
@@ -109,4 +116,5 @@ void events_await_acks(const struct event_source *source)
 			pthread_cond_wait(&acked, &ack_mutex);
 	}
 	pthread_mutex_unlock(&ack_mutex);
+	atomic_fetch_sub(&ack_waiters, 1);
 }

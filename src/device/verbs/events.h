@@ -4,11 +4,12 @@
 
 /* Part of each object that events can name. */
 struct event_source {
-	uint32_t delivered; /* under the node's lock */
-	uint32_t acknowledged; /* under the mutex of events.c */
+	_Atomic uint32_t delivered; /* under the node's lock, or a completion channel's */
+	_Atomic uint32_t acknowledged;
 };
 
-/* These two need the node's lock. A NULL source discards every event of the context. */
+/* Raising needs a shard's lock, and discarding the node's. A NULL source discards every event of
+ * the context. */
 void events_raise(struct ibv_context *context, struct event_source *source,
 		  struct ibv_async_event event);
 void events_discard(struct ibv_context *context, const struct event_source *source);

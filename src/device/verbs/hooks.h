@@ -1,18 +1,16 @@
 /*
- * What the rest of the device tells the faults, the checker and the trace. While all are off, the
- * short paths know nothing of them. Once one is on, the inline verbs get other operations, and
- * with faults or a trace every request goes the general way. Callers hold the node's lock unless a
- * comment says otherwise.
+ * The hooks that inspect/ fills: what the device tells the faults, the checker and the trace. While
+ * all are off, they cost the fast paths one test. Once one is on, the inline verbs get other
+ * operations, all objects are in the common shard, and callers hold its lock unless a comment says
+ * otherwise.
  */
 #pragma once
 #include "base/list.h"
 #include "device/core/atomic.h"
-
-#include <infiniband/verbs.h>
+#include "device/verbs/cause.h"
 
 struct context;
 struct cq;
-struct datagram;
 struct envelope;
 struct finding;
 struct flow;
@@ -46,20 +44,20 @@ extern bool ports_are_down;
 #define STATE_UNPLUGGED 0x80U
 
 /* What is kept about a request from its post until it is polled. */
-struct flight {
+struct inspected_request {
 	uint64_t due_ns; /* a fault holds it until then */
 	enum ibv_wc_status doom; /* or is going to fail it so */
 	const struct stack *stack;
 	uint64_t sum; /* of its bytes, if `summed` */
 	uint32_t peer_writes, receives_used; /* these counts at the time */
 	uint32_t psn; /* its first in the trace, if `traced` */
-	bool summed, traced, explained;
+	bool summed, traced;
 };
 
 struct inspected_qp {
-	struct flight *flights; /* beside the send queue; NULL until they are needed */
+	struct inspected_request *requests; /* beside the send queue; NULL until they are needed */
 	struct list held_link; /* while sq.held is not 0 */
-	uint64_t silent_since_ns;
+	uint64_t unheard_since_ns;
 	struct list watch_link; /* while the checker watches requests, from `watched` on */
 	uint32_t watched;
 	uint32_t first_position; /* of the send queue, since the last reset */
@@ -67,7 +65,8 @@ struct inspected_qp {
 	uint32_t stalled_at;
 	uint64_t stalled_since_ns;
 	struct finding *failure; /* to be shown if the program sees an error */
-	bool explained;
+	bool explained; /* why it has failed */
+	uint32_t explained_until; /* the position after the last request that has been */
 	int (*wr_complete)(struct ibv_qp_ex *qp); /* the device's own, once it is replaced */
 };
 
@@ -98,15 +97,13 @@ void inspect_stop(void);
 
 /* The last `count` requests are new, and the link has not seen them. */
 void inspect_post(struct qp *qp, uint32_t count);
-/* The part of that for the checker, which may be shown a request twice. False without memory. */
-bool inspect_requests(struct qp *qp, uint32_t first, uint32_t count);
 
 /* Around a fork, within the node's lock. */
 void inspect_before_fork(void);
 void inspect_after_fork(bool in_child);
 
 /* The oldest request is about to complete; only while something is inspected. */
-void inspect_outcome(struct qp *qp, enum ibv_wc_status status);
+void inspect_outcome(struct qp *qp, enum cause cause, enum ibv_wc_status status);
 
 /* A packet has come by UDP, or a batch of them is about to leave; likewise. False if it is lost. */
 bool inspect_packet(const struct envelope *envelope, const struct flow *flow, const char *bytes,
@@ -125,20 +122,18 @@ static inline bool inspect_arrival(const struct envelope *envelope, const struct
 
 /* The program is about to see up to that many completions. */
 void check_completions(struct cq *cq, uint32_t wanted);
-/* The oldest request fails; it is explained only the first time. */
-void explain_failed_request(struct qp *qp, enum ibv_wc_status status);
+/* The oldest request is about to fail, and the responder may then destroy what tells why. */
+void explain_failed_request(struct qp *qp, enum cause cause, enum ibv_wc_status status);
 /* The unreliable request at sq.next has come to nothing. */
-void explain_lost_request(struct qp *qp);
-void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num,
-			    enum ibv_wc_status status);
-void explain_failed_datagram(struct qp *qp, struct rq *rq, uint32_t slot, uint32_t payload_bytes);
-void explain_dropped_datagram(struct qp *qp, const struct datagram *datagram);
+void explain_lost_request(struct qp *qp, enum cause cause);
+void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num, enum cause cause);
+void explain_dropped_message(struct qp *qp, enum cause cause, uint32_t source_qp_num);
 /* A peer's request ends the QP, and no receive tells of it. */
-void explain_refused_request(struct qp *qp, bool denied);
+void explain_refused_request(struct qp *qp, enum cause cause);
 void explain_overrun(struct cq *cq);
 
 /* How long another thread gets to end a wait that this one cannot. */
-#define THREADS_PATIENCE_NS (3 * UINT64_C(1000000000))
+#define THREADS_TIMEOUT_NS (3 * UINT64_C(1000000000))
 /* Without the lock. True if no other thread could acknowledge them, so that waiting is no use. */
 bool explain_unacknowledged(uint32_t events, bool has_waited);
 
@@ -150,3 +145,29 @@ int fault_check_memlock(const void *address, size_t length);
  * is a peer's, EAGAIN if there is none yet, and otherwise EPIPE: the call is over.
  */
 int fault_serve_caller(int socket);
+
+/* ADVERB_FAULT: what a bad network would do to a packet that this process sends. */
+struct fate {
+	uint32_t copies;
+	uint64_t damage; /* random bits, if it is to be corrupted */
+	uint64_t delay_ns;
+};
+
+/* Sends an item that a fault has held back. */
+typedef void fault_sender(const void *item, uint64_t damage);
+
+extern bool faults_are_set;
+
+bool fault_roll(struct fate *fate);
+
+/* Whether anything is to happen to the next packet; if so, fault_carry_out() takes it over. */
+static inline bool fault_strikes(struct fate *fate)
+{
+	return unlikely(faults_are_set) && fault_roll(fate);
+}
+
+void fault_carry_out(const struct fate *fate, fault_sender *send, const void *item, size_t bytes);
+
+/* Sends what is due. True if more is held. */
+bool faults_release(bool *moved);
+void faults_forget(void);

@@ -2,7 +2,6 @@
 #include "device/verbs/migration.h"
 
 #include "device/core/refusal.h"
-#include "device/shm/shm.h"
 
 static int check_alternate(const struct device *device, const struct ibv_qp_attr *attr)
 {
@@ -43,7 +42,7 @@ void migration_enter(struct qp *qp, enum ibv_mig_state state)
 	}
 	attr->path_mig_state = state;
 	qp_set_state(qp, qp->state);
-	shm_change_path(qp);
+	link_call(qp->link, change_path, qp);
 }
 
 static bool came_by_alternate_path(const struct qp *qp, const struct path_header *header)

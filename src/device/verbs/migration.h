@@ -1,8 +1,8 @@
-/* Automatic path migration. Callers hold the node's lock. */
+/* Automatic path migration. Callers hold the QP's lock. */
 #pragma once
 #include "device/verbs/qp.h"
 
-/* What a packet's headers say of its way. */
+/* What a packet's headers say of its path. */
 struct path_header {
 	uint16_t slid, dlid;
 	bool migrated; /* the MigReq bit */

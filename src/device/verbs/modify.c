@@ -1,12 +1,9 @@
 /* ibv_modify_qp: the legal changes of state, and the attributes that each needs and allows. */
 #include "device/core/profile.h"
 #include "device/core/refusal.h"
-#include "device/roce/port.h"
-#include "device/roce/roce.h"
-#include "device/roce/wire.h"
-#include "device/shm/shm.h"
 #include "device/verbs/migration.h"
 #include "device/verbs/qp.h"
+#include "device/verbs/sharding.h"
 
 enum service { RC, UC, UD, XRC_SEND, XRC_RECV, SERVICE_COUNT };
 
@@ -189,21 +186,24 @@ static int choose_link(struct qp *qp, const struct ibv_qp_attr *attr, enum ibv_q
 {
 	const struct device *device = qp_device(qp);
 
-	if (!device_is_roce(device))
-		return 0;
-	if (qp->type == IBV_QPT_UD && to == IBV_QPS_RTR) {
-		port_show_headers();
-		wire_open(); /* without the port it still reaches this host */
-	}
+	if (qp->type == IBV_QPT_UD && to == IBV_QPS_RTR)
+		link_call(link_for_path(device, NULL), open_datagrams, );
 	if (!(mask & IBV_QP_AV))
 		return 0;
 
-	bool by_wire = !device_path_is_local(device, &attr->ah_attr);
+	const struct link *link = link_for_path(device, &attr->ah_attr);
 
-	if (to != IBV_QPS_RTR && by_wire != (qp->conn != NULL))
+	if (to != IBV_QPS_RTR && link != qp->link)
 		return refusal(EINVAL, "a connected QP cannot move between a peer on this host and "
 				       "one on another");
-	return by_wire ? roce_attach(qp, attr) : 0;
+	if (link->is_wire)
+		shard_make_common(qp_shard(qp));
+
+	int error = link->attach(qp, attr);
+
+	if (!error)
+		qp->link = link;
+	return error;
 }
 
 static void enter_working_state(struct qp *qp, enum ibv_qp_state to, int mask, bool drain_event)
@@ -211,16 +211,15 @@ static void enter_working_state(struct qp *qp, enum ibv_qp_state to, int mask, b
 	enum ibv_qp_state from = qp->state;
 
 	if (to == IBV_QPS_SQD && from != IBV_QPS_SQD) {
-		qp->sq.drain_to = qp->sq.next + (qp->conn ? roce_is_midway(qp) : shm_is_midway(qp));
+		qp->sq.drain_to = qp->sq.next + (qp->link->is_midway && qp->link->is_midway(qp));
 		qp->drain_event = drain_event;
 	}
 	qp_set_state(qp, to);
-	if (qp->conn && (mask & IBV_QP_SQ_PSN))
-		roce_start(qp);
-	if (!qp->conn && (mask & (IBV_QP_AV | IBV_QP_PORT)) && to != IBV_QPS_INIT)
-		shm_attach(qp);
+	if (mask & IBV_QP_SQ_PSN)
+		link_call(qp->link, start, qp);
+	link_call(qp->link, change_path, qp);
 	if (from >= IBV_QPS_RTR && (mask & ACCESS))
-		shm_revoke();
+		links_call(revoke, 0);
 	if (from >= IBV_QPS_RTS)
 		sq_run(qp);
 }
@@ -229,7 +228,8 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	struct ibv_qp_attr merged;
 
-	shm_receive_all(); /* what has arrived did so in the old state */
+	link_call(qp->link, quiesce, qp);
+	links_call(take_in, qp_shard(qp)); /* what has arrived did so in the old state */
 
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : qp->state;
 
@@ -252,7 +252,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 	if (to == IBV_QPS_RESET)
 		qp_reset(qp);
 	else if (to == IBV_QPS_ERR)
-		qp_settle_and_fail(qp);
+		qp_fail(qp);
 	else
 		enter_working_state(qp, to, mask,
 				    (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) &&

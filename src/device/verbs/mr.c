@@ -2,11 +2,11 @@
 #include "device/verbs/mr.h"
 
 #include "device/core/refusal.h"
-#include "device/shm/region.h"
-#include "device/shm/shm.h"
 #include "device/verbs/access.h"
+#include "device/verbs/backing.h"
 #include "device/verbs/buffer.h"
 #include "device/verbs/hooks.h"
+#include "device/verbs/link.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -100,8 +100,8 @@ static void publish(struct mr *mr, uint64_t iova, unsigned int access,
 
 	shared->pd = mr->ibv.pd->handle;
 	shared->access = access;
-	shared->region = region_hold(backing);
-	shared->region_offset = backing->offset_bytes;
+	shared->file = file_hold(backing);
+	shared->file_offset = backing->offset_bytes;
 	shared->iova = iova;
 	shared->length = mr->ibv.length;
 	shared->address = (uintptr_t)mr->ibv.addr;
@@ -114,10 +114,10 @@ static void withdraw(struct mr *mr)
 	struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
 
 	if (shared->access) /* else no message can be on its way into it */
-		shm_settle(to_pd(mr->ibv.pd)->has_received);
+		links_take_in_all();
 	store_relaxed(&shared->key, 0);
-	shm_revoke_key(mr->ibv.rkey);
-	region_release(shared->region);
+	links_call(revoke, mr->ibv.rkey);
+	file_release(shared->file);
 	to_pd(mr->ibv.pd)->users--;
 }
 
@@ -189,9 +189,9 @@ void mr_end(struct mr *mr)
 static int check_unbound(const struct mr *mr)
 {
 	if (mr->windows)
-		shm_receive_all();
+		links_take_in_all();
 	return mr->windows ? refusal(EBUSY, "%u windows are bound to the region; free them first",
-				     mr->windows)
+				     load_relaxed(&mr->windows))
 			   : 0;
 }
 

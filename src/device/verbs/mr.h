@@ -5,7 +5,7 @@
 struct mr {
 	struct ibv_mr ibv; /* its handle is its index in the tables */
 	uint32_t generation;
-	uint32_t windows; /* bound to it; under the node's lock */
+	_Atomic uint32_t windows; /* bound to it */
 };
 
 /* What rdma-core 59 and later pass to ibv_reg_mr_ex(). */

@@ -2,9 +2,6 @@
 #include "device/verbs/multicast.h"
 
 #include "device/core/refusal.h"
-#include "device/roce/wire.h"
-#include "device/shm/multicast.h"
-#include "device/shm/shm.h"
 
 #include <unistd.h>
 
@@ -44,7 +41,6 @@ static int check_group(const struct qp *qp, const union ibv_gid *gid, uint16_t l
 
 static int add(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	const struct device *device = qp_device(qp);
 	uint32_t place = next_with(0, 0);
 
 	if (find(qp, gid, lid))
@@ -52,8 +48,7 @@ static int add(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 	if (place == MAX_MEMBERS)
 		return shortage(ENOMEM, "a process may attach QPs to groups %u times", MAX_MEMBERS);
 
-	int error =
-		device_is_roce(device) ? wire_join(gid, device->ifindex) : shm_multicast_start();
+	int error = link_for_path(qp_device(qp), NULL)->join_group(qp, gid);
 	struct shared_member *member = &node.tables->members[place];
 
 	if (error)
@@ -73,9 +68,10 @@ int multicast_attach(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid)
 		return failure(EIO);
 
 	int error = check_group(qp, gid, lid) ?: add(qp, gid, lid_that_counts(qp, lid));
+	const struct link *link = link_for_path(qp_device(qp), NULL);
 
 	/* Whatever is sent after this call has returned must find the QP. */
-	while (!error && !shm_multicast_is_ready()) {
+	while (!error && link->has_joined && !link->has_joined()) {
 		node_unlock();
 		usleep(200);
 		node_lock();
@@ -86,8 +82,7 @@ int multicast_attach(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid)
 
 static void drop(const struct qp *qp, struct shared_member *member)
 {
-	if (device_is_roce(qp_device(qp)))
-		wire_leave(&member->gid, qp_device(qp)->ifindex);
+	link_call(link_for_path(qp_device(qp), NULL), leave_group, qp, &member->gid);
 	store_relaxed(&member->qp_num, 0);
 	release_fence(); /* before the entry is used again */
 }

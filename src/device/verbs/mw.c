@@ -3,7 +3,7 @@
 
 #include "device/core/profile.h"
 #include "device/core/refusal.h"
-#include "device/shm/shm.h"
+#include "device/verbs/checks.h"
 #include "device/verbs/mr.h"
 
 #include <stdlib.h>
@@ -24,7 +24,8 @@ static int enter(struct mw *mw)
 	if (!table_add(&node.mws, mw, &mw->ibv.handle))
 		return ENOMEM;
 	mw->generation = node.generation;
-	mw->ibv.rkey = mw->key = make_window_key(mw->ibv.handle, (uint32_t)node_random());
+	mw->ibv.rkey = shared_of(mw)->last_key =
+		make_window_key(mw->ibv.handle, (uint32_t)node_random());
 	shared_of(mw)->qp = NO_INDEX;
 	to_pd(mw->ibv.pd)->users++;
 	return 0;
@@ -53,13 +54,12 @@ struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type)
 	return null_failure(error);
 }
 
-/* No receive can name a window, so unlike a region it has no messages to settle first. */
 static void unbind(struct mw *mw)
 {
 	if (!mw->mr)
 		return;
 	store_relaxed(&shared_of(mw)->range.key, 0);
-	shm_revoke();
+	links_call(revoke, 0);
 	mw->mr->windows--;
 	mw->mr = NULL;
 }
@@ -67,6 +67,7 @@ static void unbind(struct mw *mw)
 void mw_end(struct mw *mw)
 {
 	unbind(mw);
+	shared_of(mw)->last_key = 0;
 	table_remove(&node.mws, mw->ibv.handle);
 	to_pd(mw->ibv.pd)->users--;
 	free(mw);
@@ -88,26 +89,29 @@ static struct mw *find(const struct qp *qp, uint32_t key)
 {
 	struct mw *mw = table_get(&node.mws, key >> KEY_TAG_BITS);
 
-	return mw && !((mw->key ^ key) >> KEY_TAG_BITS) && mw->ibv.pd->handle == qp->pd ? mw : NULL;
+	return mw && !((shared_of(mw)->last_key ^ key) >> KEY_TAG_BITS) &&
+			       mw->ibv.pd->handle == qp->pd
+		       ? mw
+		       : NULL;
 }
 
 /* The region that holds the range and allows such a window, or NULL. */
 static struct mr *find_region(const struct qp *qp, const struct binding *binding)
 {
-	struct mr *mr = table_get(&node.mrs, binding->lkey >> KEY_TAG_BITS);
+	struct shared_mr *shared = mr_of_key(node.tables, binding->lkey);
+	struct ibv_sge range = { binding->address, (uint32_t)min_u64(binding->length, UINT32_MAX),
+				 binding->lkey };
 	uint32_t needed = IBV_ACCESS_MW_BIND |
 			  (binding->access & REMOTE_CHANGES ? IBV_ACCESS_LOCAL_WRITE : 0);
+	struct extent memory;
+	enum key_fault fault =
+		range_check(shared, qp->pd, &range, needed, &memory)
+			?: range_allows(shared, qp->pd, needed, binding->address, binding->length);
 
-	if (!mr)
-		return NULL;
-
-	const struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
-
-	return load_relaxed(&shared->key) == binding->lkey &&
-			       range_allows(shared, qp->pd, needed, binding->address,
-					    binding->length)
-		       ? mr
-		       : NULL;
+	if (!fault)
+		return table_get(&node.mrs, binding->lkey >> KEY_TAG_BITS);
+	blame_key(fault, node.tables, range, needed);
+	return NULL;
 }
 
 static void publish(struct mw *mw, const struct qp *qp, const struct binding *binding)
@@ -119,56 +123,57 @@ static void publish(struct mw *mw, const struct qp *qp, const struct binding *bi
 	shared_of(mw)->qp = mw->ibv.type == IBV_MW_TYPE_2 ? index_of(qp->number) : NO_INDEX;
 	range->pd = qp->pd;
 	range->access = binding->access;
-	range->region = region->region;
-	range->region_offset = region->region_offset + offset;
+	range->file = region->file;
+	range->file_offset = region->file_offset + offset;
 	range->address = region->address + offset;
 	range->iova = binding->access & IBV_ACCESS_ZERO_BASED ? 0 : binding->address;
 	range->length = binding->length;
-	store_release(&range->key, mw->key); /* acquired in range_check() */
+	store_release(&range->key, binding->rkey); /* acquired in range_check() */
 }
 
-static bool bind_window(struct qp *qp, const struct binding *binding)
+static enum cause bind_window(struct qp *qp, const struct binding *binding)
 {
 	struct mw *mw = find(qp, binding->rkey);
 	struct mr *mr = binding->length ? find_region(qp, binding) : NULL;
 
-	if (!mw || (binding->length && !mr))
-		return false;
+	if (binding->length && !mr)
+		return CAUSE_BIND_KEY;
 	/* Type 1 is freed by an empty range or by its next one, and type 2 only by invalidation. */
-	if (mw->ibv.type == IBV_MW_TYPE_1 ? binding->access & IBV_ACCESS_ZERO_BASED
-					  : mw->mr || !mr || qp->type == IBV_QPT_XRC_SEND)
-		return false;
+	if (!mw || (mw->ibv.type == IBV_MW_TYPE_1 ? binding->access & IBV_ACCESS_ZERO_BASED
+						  : mw->mr || !mr || qp->type == IBV_QPT_XRC_SEND))
+		return CAUSE_BIND_WINDOW;
 	unbind(mw);
-	mw->key = binding->rkey;
+	shared_of(mw)->last_key = binding->rkey;
 	mw->mr = mr;
 	if (mr) {
 		mr->windows++;
 		publish(mw, qp, binding);
 	}
-	return true;
+	return CAUSE_NONE;
 }
 
 /* The owner may do it by any QP of the PD. */
-static bool invalidate(struct qp *qp, uint32_t key, bool by_peer)
+static enum cause invalidate(struct qp *qp, uint32_t key)
 {
 	struct mw *mw = find(qp, key);
 
-	if (!mw || mw->key != key || mw->ibv.type != IBV_MW_TYPE_2 ||
-	    (by_peer && shared_of(mw)->qp != index_of(qp->number)))
-		return false;
+	if (!mw || shared_of(mw)->last_key != key || mw->ibv.type != IBV_MW_TYPE_2)
+		return CAUSE_LOCAL_INVALIDATION;
 	unbind(mw);
-	return true;
+	return CAUSE_NONE;
 }
 
-enum ibv_wc_status mw_execute(struct qp *qp, const struct send_wqe *wqe)
+enum cause mw_execute(struct qp *qp, const struct send_wqe *wqe)
 {
-	bool done = wqe->opcode == IBV_WR_BIND_MW ? bind_window(qp, &wqe->binding)
-						  : invalidate(qp, wqe->invalidate_rkey, false);
-
-	return done ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
+	return wqe->opcode == IBV_WR_BIND_MW ? bind_window(qp, &wqe->binding)
+					     : invalidate(qp, wqe->invalidate_rkey);
 }
 
-bool mw_invalidate_for_peer(struct qp *qp, uint32_t key)
+enum cause mw_invalidate_for_peer(struct qp *qp, uint32_t key)
 {
-	return invalidate(qp, key, true);
+	enum cause cause = check_invalidation(node.tables, qp ? qp->shared : NULL, key);
+
+	if (!cause)
+		unbind(table_get(&node.mws, key >> KEY_TAG_BITS));
+	return cause;
 }

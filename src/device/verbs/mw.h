@@ -5,7 +5,6 @@
 struct mw {
 	struct ibv_mw ibv; /* its handle is its index in the tables; its rkey is the program's */
 	uint32_t generation;
-	uint32_t key; /* the latest, whether or not it is still valid */
 	struct mr *mr; /* while it is bound */
 };
 
@@ -18,7 +17,7 @@ int mw_dealloc(struct ibv_mw *mw);
 void mw_end(struct mw *mw);
 
 /* Carries out a bind or a local invalidation. */
-enum ibv_wc_status mw_execute(struct qp *qp, const struct send_wqe *wqe);
+enum cause mw_execute(struct qp *qp, const struct send_wqe *wqe);
 
-/* For a SEND with invalidate that has come by `qp`. False if the key is not its to end. */
-bool mw_invalidate_for_peer(struct qp *qp, uint32_t key);
+/* For a SEND with invalidate that has come by `qp`, which may be NULL; under that QP's lock. */
+enum cause mw_invalidate_for_peer(struct qp *qp, uint32_t key);

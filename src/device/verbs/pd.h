@@ -5,7 +5,6 @@
 struct pd {
 	struct ibv_pd ibv; /* its handle is the number that the tables know it by */
 	uint32_t users; /* under the node's lock */
-	bool has_received; /* it has had an SRQ, or a receive on an RC QP; likewise */
 };
 
 struct xrcd {

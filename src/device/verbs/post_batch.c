@@ -1,6 +1,6 @@
 /*
  * The ibv_wr_* way of posting. A batch is built in the free slots after the queue's head, without
- * the node's lock, and joins the queue whole or not at all.
+ * the QP's lock, and joins the queue whole or not at all.
  */
 #include "device/verbs/post.h"
 
@@ -11,39 +11,44 @@ static struct qp *from_ex(struct ibv_qp_ex *ex)
 	return container_of(ex, struct qp, ex);
 }
 
+static void fail_if(struct qp *qp, int error)
+{
+	if (unlikely(error)) {
+		qp->batch.error = error;
+		qp->batch.wqe = NULL;
+	}
+}
+
 /* The request being built, or NULL once the batch has failed. */
 static struct send_wqe *current(struct qp *qp)
 {
-	if (!qp->batch.count && !qp->batch.error)
+	if (unlikely(!qp->batch.wqe) && !qp->batch.error)
 		qp->batch.error = refusal(
 			EINVAL,
 			"an ibv_wr_set_* call came before the call that names the operation");
-	return qp->batch.error ? NULL : sq_wqe(&qp->sq, qp->sq.head + qp->batch.count - 1);
+	return qp->batch.wqe;
 }
 
-/* A request that lacks a setter which it needs fails the batch. */
-static void finish_request(struct qp *qp)
+void batch_refuse_unfinished(struct qp *qp)
 {
-	struct send_wqe *wqe = qp->batch.count ? current(qp) : NULL;
-
-	if (wqe &&
-	    (qp->batch.lacks_destination || (opcode_rules[wqe->opcode].atomic && !wqe->length)))
-		qp->batch.error = refusal(EINVAL, "the request lacks its %s",
-					  qp->batch.lacks_destination
-						  ? "ibv_wr_set_ud_addr or ibv_wr_set_xrc_srqn"
-						  : "ibv_wr_set_sge");
+	fail_if(qp,
+		refusal(EINVAL, "the request lacks its %s",
+			qp->batch.lacks_destination ? "ibv_wr_set_ud_addr or ibv_wr_set_xrc_srqn"
+						    : "ibv_wr_set_sge"));
 }
 
-static struct send_wqe *begin(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode)
+static inline struct send_wqe *begin(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode)
 {
 	struct qp *qp = from_ex(ex);
+	uint32_t position = qp->sq.head + qp->batch.count++;
 
-	finish_request(qp);
-	if (!qp->batch.error)
-		qp->batch.error = wqe_begin(qp, qp->sq.head + qp->batch.count++, ex->wr_id, opcode,
-					    ex->wr_flags);
+	batch_finish_request(qp);
+	if (unlikely(qp->batch.error))
+		return NULL;
+	qp->batch.wqe = sq_wqe(&qp->sq, position);
 	qp->batch.lacks_destination = qp->type == IBV_QPT_UD || qp->type == IBV_QPT_XRC_SEND;
-	return current(qp);
+	fail_if(qp, wqe_begin(qp, qp->batch.wqe, position, ex->wr_id, opcode, ex->wr_flags));
+	return qp->batch.wqe;
 }
 
 static struct send_wqe *begin_remote(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode, uint32_t rkey,
@@ -131,7 +136,7 @@ static void wr_bind(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 	struct send_wqe *wqe = begin(ex, IBV_WR_BIND_MW);
 
 	if (wqe)
-		qp->batch.error = wqe_set_binding(qp, wqe, mw, rkey, info);
+		fail_if(qp, wqe_set_binding(qp, wqe, mw, rkey, info));
 	qp->batch.lacks_destination = false;
 }
 
@@ -141,7 +146,7 @@ static void set_ud_address(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	struct send_wqe *wqe = current(qp);
 
 	if (wqe)
-		qp->batch.error = wqe_set_datagram(qp, wqe, ah, qpn, qkey);
+		fail_if(qp, wqe_set_datagram(qp, wqe, ah, qpn, qkey));
 	qp->batch.lacks_destination = false;
 }
 
@@ -162,7 +167,7 @@ static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
 	struct send_wqe *wqe;
 
 	for (size_t i = 0; i < count && (wqe = current(qp)); i++)
-		qp->batch.error = wqe_add_inline(qp, wqe, list[i].addr, list[i].length);
+		fail_if(qp, wqe_add_inline(qp, wqe, list[i].addr, list[i].length));
 }
 
 static void set_inline(struct ibv_qp_ex *ex, void *bytes, size_t length)
@@ -170,15 +175,15 @@ static void set_inline(struct ibv_qp_ex *ex, void *bytes, size_t length)
 	set_inline_list(ex, 1, &(struct ibv_data_buf){ bytes, length });
 }
 
-static void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
+static inline void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
 {
 	struct qp *qp = from_ex(ex);
 	struct send_wqe *wqe = current(qp);
 
-	if (wqe)
-		qp->batch.error = wqe->flags & IBV_SEND_INLINE
-					  ? refusal(EINVAL, "the request has inline data already")
-					  : wqe_set_list(qp, wqe, list, count);
+	if (likely(wqe))
+		fail_if(qp, unlikely(wqe->flags & IBV_SEND_INLINE)
+				    ? refusal(EINVAL, "the request has inline data already")
+				    : wqe_set_list(qp, wqe, list, count));
 }
 
 static void set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t address, uint32_t length)
@@ -189,45 +194,21 @@ static void set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t address, uint3
 static void start(struct ibv_qp_ex *ex)
 {
 	struct qp *qp = from_ex(ex);
+	struct shard *shard = batch_lock(&qp->shard, &qp->in_batch);
 
-	lock_take(&qp->batch_lock);
+	store_relaxed(&qp->in_batch, true);
+	shard_unlock(shard);
 	qp->batch = (struct batch){ 0 };
 }
 
 static void abandon(struct ibv_qp_ex *ex)
 {
-	lock_drop(&from_ex(ex)->batch_lock);
+	store_release(&from_ex(ex)->in_batch, false);
 }
 
-static int commit(struct qp *qp)
-{
-	if (!node_enter(qp->generation))
-		return EIO;
-
-	int error = state_takes_sends(qp->state) ? 0 : refuse_early_send(qp);
-
-	if (!error)
-		post_commit(qp, qp->batch.count);
-	node_unlock();
-	return error;
-}
-
-static int complete(struct ibv_qp_ex *ex)
-{
-	struct qp *qp = from_ex(ex);
-
-	finish_request(qp);
-
-	int error = qp->batch.error ? qp->batch.error : commit(qp);
-
-	abandon(ex);
-	return error;
-}
-
-void qp_set_batch_operations(struct ibv_qp_ex *ex)
+void batch_set_operations(struct ibv_qp_ex *ex)
 {
 	ex->wr_start = start;
-	ex->wr_complete = complete;
 	ex->wr_abort = abandon;
 	ex->wr_send = wr_send;
 	ex->wr_send_imm = wr_send_imm;

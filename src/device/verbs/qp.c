@@ -3,10 +3,9 @@
 
 #include "device/core/profile.h"
 #include "device/core/refusal.h"
-#include "device/roce/roce.h"
-#include "device/shm/shm.h"
 #include "device/verbs/multicast.h"
 #include "device/verbs/post.h"
+#include "device/verbs/sharding.h"
 #include "device/verbs/srq.h"
 
 #include <stdlib.h>
@@ -92,7 +91,7 @@ static const char *unfit_part(const struct ibv_context *context,
 }
 
 /* Drops the sizes of queues that this QP does not have, and checks the rest. */
-static bool settle_capacities(struct ibv_qp_cap *cap, const struct ibv_qp_init_attr_ex *init)
+static bool fit_capacities(struct ibv_qp_cap *cap, const struct ibv_qp_init_attr_ex *init)
 {
 	*cap = type_sends(init->qp_type) ? init->cap : (struct ibv_qp_cap){ 0 };
 	if (!type_receives(init->qp_type) || init->srq)
@@ -126,7 +125,7 @@ static void adopt_parts(struct qp *qp, const struct ibv_qp_init_attr_ex *init)
 	qp->send_cq = to_cq(init->send_cq);
 	qp->batches = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	if (qp->batches)
-		qp_set_batch_operations(&qp->ex);
+		qp_set_operations(&qp->ex);
 	if (!type_receives(qp->type))
 		return;
 	ibv->recv_cq = init->recv_cq;
@@ -155,17 +154,13 @@ static int publish(struct qp *qp)
 
 	shared->type = (uint8_t)qp->type;
 	shared->pd = qp->pd;
-	store_relaxed(&shared->lost_message, 0);
 	shared->srq = qp->srq ? (uint16_t)qp->srq->ibv.handle : NO_INDEX;
 	shared->domain = qp->xrcd ? qp->xrcd->domain : (struct xrc_domain){ 0 };
 	shared->shape =
 		(struct rq_shape){ .max_sge = (uint16_t)qp->attr.cap.max_recv_sge, .pd = qp->pd };
-	if (!qp->recv_cq)
-		return 0;
-	if (qp->srq)
-		cq_serve_srq(qp->recv_cq, qp->srq->rq.depth);
-	shared->sink = cq_sink(qp->recv_cq);
-	return qp->srq ? 0
+	shared->sink = cq_sink(qp->recv_cq, qp_shard(qp));
+	return qp->srq || !qp->recv_cq
+		       ? 0
 		       : rq_init(&qp->rq, qp->attr.cap.max_recv_wr, &shared->shape, &shared->rq);
 }
 
@@ -182,6 +177,7 @@ static int enter(struct qp *qp)
 	qp->generation = node.generation;
 	qp->shared = &node.tables->qps[ibv->handle];
 	qp->status = load_relaxed(&qp->shared->status);
+	shard_gather(qp);
 	error = publish(qp);
 	if (error) {
 		table_remove(&node.qps, ibv->handle);
@@ -196,7 +192,7 @@ static int enter(struct qp *qp)
 static void free_qp(struct qp *qp)
 {
 	sq_free(&qp->sq);
-	free(qp->inspected.flights);
+	free(qp->inspected.requests);
 	free(qp);
 }
 
@@ -214,15 +210,14 @@ struct ibv_qp *qp_create_ex(struct ibv_context *context, struct ibv_qp_init_attr
 		return null_failure(refusal(
 			EINVAL, "%s is not given, or was made in another ibv_context or process",
 			unfit));
-	if (!settle_capacities(&cap, init))
+	if (!fit_capacities(&cap, init))
 		return null_failure(EINVAL);
 
-	struct qp *qp = calloc(1, sizeof(*qp));
+	struct qp *qp = alloc_apart(sizeof(*qp));
 
 	if (!qp)
 		return NULL;
-	qp->ex.qp_base.context = context;
-	qp->attr.cap = cap;
+	*qp = (struct qp){ .ex.qp_base.context = context, .link = &datagram_link, .attr.cap = cap };
 	list_init(&qp->waiting_link);
 	adopt_parts(qp, init);
 	error = sq_init(&qp->sq, &cap, qp->type, init->sq_sig_all);
@@ -265,16 +260,18 @@ int qp_query(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask, struct ibv_
 {
 	struct qp *qp = to_qp(ibv);
 
-	if (!node_enter(qp->generation))
+	if (qp->generation != node.generation)
 		return failure(EIO);
-	shm_receive_all(); /* a peer's bad request may have ended it */
-	cqs_settle_overruns();
+
+	struct shard *shard = shard_lock(&qp->shard);
+
+	links_call(take_in, shard); /* a peer's bad request may have ended it */
+	cqs_fail_overrun(shard);
 	/* Programs built against the oldest headers have no room for rate_limit. */
 	memcpy(attr, &qp->attr, offsetof(struct ibv_qp_attr, rate_limit));
 	attr->qp_state = attr->cur_qp_state = qp->state;
 	attr->sq_draining = qp->state == IBV_QPS_SQD && qp->sq.done != qp->sq.drain_to;
-	if (qp->conn)
-		roce_query(qp, attr);
+	link_call(qp->link, query, qp, attr);
 	if (mask & IBV_QP_RATE_LIMIT)
 		attr->rate_limit = 0;
 	if (mask & IBV_QP_STATE)
@@ -286,7 +283,7 @@ int qp_query(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask, struct ibv_
 					   qp->attr.cap,
 					   qp->type,
 					   qp->sq.forced_flags != 0 };
-	node_unlock();
+	shard_unlock(shard);
 	return 0;
 }
 

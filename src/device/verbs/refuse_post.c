@@ -1,8 +1,10 @@
 /* Why a post is refused. */
-#include "device/core/refusal.h"
-#include "device/inspect/internal.h"
+#include "device/verbs/refuse_post.h"
 
-int refuse_full_send_queue(const struct qp *qp)
+#include "device/core/refusal.h"
+#include "device/verbs/qp.h"
+
+static int refuse_full_send_queue(const struct qp *qp)
 {
 	uint32_t oldest = load_relaxed(&qp->sq.freed), unsignalled = 0;
 
@@ -21,6 +23,21 @@ int refuse_full_send_queue(const struct qp *qp)
 			qp->number, qp->sq.depth);
 }
 
+int refuse_request(const struct qp *qp, uint32_t opcode)
+{
+	if (opcode >= OPCODE_COUNT || !(qp->sq.opcodes & 1U << opcode))
+		return refusal(EINVAL, "%s QP %#x cannot carry %s", type_name(qp->type), qp->number,
+			       opcode_name(opcode));
+	stats_add(qp->stats, STATS_QP_STALLS, 1);
+	return refuse_full_send_queue(qp);
+}
+
+int refuse_atomic_length(const struct send_wqe *wqe)
+{
+	return refusal(EINVAL, "an atomic's local buffer has %u bytes, and must have 8",
+		       wqe->length);
+}
+
 int refuse_long_list(size_t count, const char *field, uint32_t most)
 {
 	return refusal(EINVAL, "num_sge is %d, and the queue was made with %s = %u", (int)count,
@@ -29,7 +46,7 @@ int refuse_long_list(size_t count, const char *field, uint32_t most)
 
 int refuse_inline(const struct qp *qp, const struct send_wqe *wqe, size_t more_bytes)
 {
-	if (opcode_rules[wqe->opcode].answered)
+	if (opcode_rules[wqe->opcode].has_response)
 		return refusal(EINVAL, "%s brings data back, and so cannot be inline",
 			       opcode_name(wqe->opcode));
 	if (wqe->num_sge)

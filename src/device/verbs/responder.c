@@ -1,30 +1,71 @@
-/* A responder's rare cases: a key that is no region's, and a request that ends the QP. */
+/* The responder's rare cases: scatter lists, messages in parts, and refusals. */
 #include "device/verbs/responder.h"
 
-#include "device/verbs/qp.h"
+#include <assert.h>
 
-enum verdict judge_window(struct tables *tables, const struct shared_qp *qp, uint32_t pd,
-			  const struct opcode_rule *rule, const struct ibv_sge *range,
-			  struct extents *extents)
+bool responder_find_held(struct target to, uint32_t offset_bytes, uint32_t *slot)
 {
-	struct shared_mw *mw = mw_of_key(tables, range->lkey);
+	const struct rq_view *view = &to.srq->rq.view;
+	uint32_t *hint = to.qp ? &to.qp->held_slot : &to.srq->held_slot;
 
-	extents->count = 1;
-	if (!is_window_key(range->lkey) ||
-	    !range_check(&mw->range, pd, range, rule->remote_access, extents->at) ||
-	    (mw->qp != NO_INDEX && qp != &tables->qps[index_of(mw->qp)]))
-		return VERDICT_DENIED;
-	/* A zero-based window may start anywhere. */
-	return rule->atomic && extents->at->address % sizeof(uint64_t) ? VERDICT_INVALID
-								       : VERDICT_FINE;
+	*slot = *hint - 1;
+	if (*hint && *slot <= view->mask && rq_holder(view, *slot) == target_holder(&to))
+		return true;
+	*hint = offset_bytes && rq_find_held(view, target_holder(&to), slot) ? *slot + 1 : 0;
+	return *hint;
 }
 
-void responder_fail(struct qp *qp, enum verdict verdict)
+enum cause responder_scatter(const struct rq *rq, uint32_t slot, uint32_t offset_bytes,
+			     const char *payload, uint32_t bytes)
 {
-	stats_add(qp->stats, STATS_QP_ERRORS, 1);
-	if (consequences[verdict].receive == IBV_WC_SUCCESS) {
-		IF_CHECKING(explain_refused_request(qp, verdict == VERDICT_DENIED));
-		qp_raise(qp, consequences[verdict].event);
+	uint32_t end = (uint32_t)min_u64((uint64_t)offset_bytes + bytes, UINT32_MAX);
+	struct extents memory;
+	enum cause cause = check_receive(node.tables, &rq->view, slot, end, &memory);
+
+	if (likely(!cause))
+		extents_scatter(&memory, offset_bytes, payload, bytes);
+	return cause;
+}
+
+void responder_fail_receive(struct target to, uint32_t slot, enum ibv_wc_status status)
+{
+	struct cq *cq = target_cq(&to);
+
+	assert(rq_count(target_rq(&to)));
+	cq->receives -= !to.srq;
+	cq_add_error(cq,
+		     &(struct ibv_wc){ .wr_id = rq_retire(target_rq(&to), slot),
+				       .status = status,
+				       .opcode = IBV_WC_RECV,
+				       .qp_num = to.qp_num },
+		     NULL);
+}
+
+void responder_refuse(struct target to, enum cause cause, const uint32_t *slot)
+{
+	enum ibv_wc_status status = consequences[cause].receive;
+	uint32_t next = 0;
+
+	assert(cause >= FIRST_REMOTE_CAUSE && cause < CAUSE_COUNT);
+	if (!status && to.qp && !qp_is_reliable(to.qp)) {
+		stats_add(to.qp->stats, STATS_QP_DROPS, 1);
+		IF_CHECKING(explain_dropped_message(to.qp, cause, to.source_qp_num));
+		return;
 	}
-	qp_fail(qp);
+	/* For XRC the receive may be another process's. */
+	if (status && !slot && (to.srq || !target_is_xrc(&to)) &&
+	    responder_take_receive(&to, 0, &next))
+		slot = &next;
+	if (status && slot) {
+		IF_CHECKING(explain_failed_receive(target_rq(&to), *slot, to.qp_num, cause));
+		responder_fail_receive(to, *slot, status);
+	}
+	if (!to.qp)
+		return;
+	stats_add(to.qp->stats, STATS_QP_ERRORS, 1);
+	if (!status) {
+		IF_CHECKING(explain_refused_request(to.qp, cause));
+		qp_raise(to.qp, consequences[cause].event);
+	}
+	qp_fail(to.qp);
 }

@@ -1,38 +1,29 @@
-/* How long a reliable requester keeps trying, from its QP's attributes. */
+/* How long a reliable requester keeps trying, on every link. The caller brings the clock. */
 #pragma once
 #include "base/clock.h"
-#include "base/util.h"
+#include "device/verbs/cause.h"
 
-#include <infiniband/verbs.h>
+#include <stdbool.h>
 
 #define FOREVER_NS UINT64_MAX
-#define RNR_RETRY_FOREVER 7
 
-/* The RNR NAK timer's codes, from the InfiniBand specification. */
-static inline uint64_t rnr_timer_ns(uint32_t code)
-{
-	static const uint32_t tens_of_us[32] = {
-		65536, 1,    2,	   3,	 4,    6,     8,     12,    16,	   24,	  32,
-		48,    64,   96,   128,	 192,  256,   384,   512,   768,   1024,  1536,
-		2048,  3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
-	};
+/* Why the oldest request stands still; all zero while it does not. */
+struct stall {
+	enum cause cause;
+	uint32_t rnr_tries;
+	uint64_t since_ns;
+	uint64_t rnr_until_ns; /* when the RNR timer ends, or 0 */
+};
 
-	return tens_of_us[code & 31] * 10 * NS_PER_US;
-}
-
-/* From the first try that found no receive to the last. */
-static inline uint64_t rnr_patience_ns(const struct ibv_qp_attr *attr, uint32_t timer_code)
-{
-	return attr->rnr_retry == RNR_RETRY_FOREVER ? FOREVER_NS
-						    : attr->rnr_retry * rnr_timer_ns(timer_code);
-}
+struct qp;
 
 extern uint32_t timeout_scale; /* ADVERB_TIMEOUT_SCALE */
 
-/* From the first try that nobody answered until the last has timed out, and at least `least_ns`. */
-static inline uint64_t silence_patience_ns(const struct ibv_qp_attr *attr, uint64_t least_ns)
-{
-	uint64_t patience_ns = (UINT64_C(4096) << attr->timeout) * (attr->retry_cnt + 1U);
+/* From the first try that found no receive to the last, which may be FOREVER_NS. */
+uint64_t retry_rnr_limit_ns(const struct ibv_qp_attr *attr, uint32_t timer_code);
 
-	return attr->timeout ? max_u64(patience_ns, least_ns) * timeout_scale : FOREVER_NS;
-}
+/* The responder has no receive. Starts the RNR timer, or returns false if no try is left. */
+bool retry_after_rnr(struct qp *qp, uint32_t timer_code, uint64_t now_ns);
+
+/* Whether all tries have timed out when nothing has been heard for so long, or for `least_ns`. */
+bool retry_has_timed_out(const struct qp *qp, uint64_t unheard_ns, uint64_t least_ns);

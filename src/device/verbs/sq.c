@@ -3,16 +3,12 @@
 
 #include "device/core/profile.h"
 #include "device/core/progress.h"
-#include "device/roce/roce.h"
-#include "device/shm/shm.h"
-#include "device/verbs/completion.h"
-#include "device/verbs/datagram.h"
 #include "device/verbs/mw.h"
-#include "device/verbs/retry.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-uint32_t timeout_scale = 1;
+#define POLL_RETRIES 32U /* waiting QPs that one poll retries */
 
 int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all)
 {
@@ -28,7 +24,7 @@ int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, 
 		.opcodes = opcodes_of_type(type) & ~card_missing_opcodes(),
 		.forced_flags = signal_all ? IBV_SEND_SIGNALED : 0,
 	};
-	sq->wqes = malloc((size_t)(sq->mask + 1) * sq->stride_bytes);
+	sq->wqes = alloc_apart((size_t)(sq->mask + 1) * sq->stride_bytes);
 	return sq->wqes ? 0 : ENOMEM;
 }
 
@@ -37,25 +33,46 @@ void sq_free(struct sq *sq)
 	free(sq->wqes);
 }
 
-enum ibv_wc_status sq_check_local(struct qp *qp, struct send_wqe *wqe, struct extents *local)
+enum cause sq_check_local(struct qp *qp, struct send_wqe *wqe, struct extents *local)
 {
 	const struct opcode_rule *rule = &opcode_rules[wqe->opcode];
 
-	if (unlikely(wqe->length >
-		     (qp->type == IBV_QPT_UD ? mtu_bytes(qp_device(qp)->mtu) : MAX_MESSAGE_BYTES)))
-		return IBV_WC_LOC_LEN_ERR;
-	if (unlikely(rule->answered && !qp->attr.max_rd_atomic))
-		return IBV_WC_LOC_QP_OP_ERR;
+	if (unlikely(qp->type == IBV_QPT_UD && wqe->length > mtu_bytes(qp_device(qp)->mtu)))
+		return CAUSE_OVER_MTU;
+	if (unlikely(wqe->length > MAX_MESSAGE_BYTES))
+		return CAUSE_OVER_MAX_MESSAGE;
+	if (unlikely(rule->has_response && !qp->attr.max_rd_atomic))
+		return CAUSE_NO_RD_ATOMIC;
 	if (wqe->flags & IBV_SEND_INLINE) {
 		local->count = wqe->length ? 1 : 0;
 		local->at[0] =
 			(struct extent){ .address = (uintptr_t)wqe->sge, .length = wqe->length };
-		return IBV_WC_SUCCESS;
+		return CAUSE_NONE;
 	}
-	return access_check_list(node.tables, qp->pd, wqe->sge, wqe->num_sge, wqe->length,
-				 rule->answered ? IBV_ACCESS_LOCAL_WRITE : 0, local)
-		       ? IBV_WC_SUCCESS
-		       : IBV_WC_LOC_PROT_ERR;
+	return list_check(node.tables, qp->pd, wqe->sge, wqe->num_sge, wqe->length,
+			  rule->has_response ? IBV_ACCESS_LOCAL_WRITE : 0, local)
+		       ? CAUSE_NONE
+		       : CAUSE_LOCAL_KEY;
+}
+
+enum cause sq_place_response(struct qp *qp, struct send_wqe *wqe, uint32_t offset_bytes,
+			     const void *payload, uint32_t bytes)
+{
+	char *only = sq_local_bytes(qp, wqe, IBV_ACCESS_LOCAL_WRITE);
+	struct extents local;
+
+	if (unlikely((uint64_t)offset_bytes + bytes > wqe->length))
+		return CAUSE_BAD_RESPONSE;
+	if (likely(only)) {
+		copy_bytes(only + offset_bytes, payload, bytes);
+		return CAUSE_NONE;
+	}
+
+	enum cause cause = sq_check_local(qp, wqe, &local);
+
+	if (!cause)
+		extents_scatter(&local, offset_bytes, payload, bytes);
+	return cause;
 }
 
 static bool next_is_due(const struct qp *qp)
@@ -75,23 +92,17 @@ bool sq_may_advance(struct qp *qp)
 	return next_is_due(qp) && !next_is_local(&qp->sq);
 }
 
-void sq_complete(struct qp *qp)
-{
-	if (inspecting(INSPECT_TRACE))
-		inspect_outcome(qp, IBV_WC_SUCCESS);
-
-	const struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.done++);
-
-	if (wqe->flags & IBV_SEND_SIGNALED)
-		complete_send(qp, wqe->wr_id, wqe->opcode, wqe->length, IBV_WC_SUCCESS);
-}
-
 /* An error completes even when the request was not signalled. */
 static void complete_with_error(struct qp *qp, enum ibv_wc_status status)
 {
 	const struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.done++);
 
-	complete_send(qp, wqe->wr_id, wqe->opcode, 0, status);
+	cq_add_error(qp->send_cq,
+		     &(struct ibv_wc){ .wr_id = wqe->wr_id,
+				       .status = status,
+				       .opcode = opcode_rules[wqe->opcode].completion,
+				       .qp_num = qp->number },
+		     &qp->sq);
 }
 
 void sq_flush(struct qp *qp)
@@ -100,27 +111,35 @@ void sq_flush(struct qp *qp)
 		complete_with_error(qp, IBV_WC_WR_FLUSH_ERR);
 	qp->sq.next = qp->sq.head;
 	qp->sq.held = 0;
+	qp->stall = (struct stall){ 0 };
 	list_remove(&qp->waiting_link);
 }
 
-void sq_fail(struct qp *qp, enum ibv_wc_status status)
+void sq_fail_with_status(struct qp *qp, enum cause cause, enum ibv_wc_status status)
 {
+	assert(status && qp->sq.done != qp->sq.head);
 	if (inspecting(INSPECT_ANY))
-		inspect_outcome(qp, status);
+		inspect_outcome(qp, cause, status);
 	complete_with_error(qp, status);
 	qp->sq.next = qp->sq.done;
 	stats_add(qp->stats, STATS_QP_ERRORS, 1);
 	if (qp_is_reliable(qp))
-		qp_settle_and_fail(qp);
+		qp_fail(qp);
 	else
 		qp_fail_sending(qp);
 }
 
-static bool advance(struct qp *qp, bool posting)
+void sq_fail(struct qp *qp, enum cause cause)
 {
-	return qp->conn			? roce_advance(qp, posting)
-	       : qp->type == IBV_QPT_UD ? datagrams_advance(qp)
-					: shm_advance(qp);
+	if (qp_is_reliable(qp) || cause < FIRST_REMOTE_CAUSE) {
+		sq_fail_with_status(qp, cause, consequences[cause].requester);
+		return;
+	}
+	assert(qp->sq.done == qp->sq.next);
+	stats_add(qp->stats, STATS_QP_DROPS, 1);
+	IF_CHECKING(explain_lost_request(qp, cause));
+	qp->sq.next++;
+	sq_complete(qp);
 }
 
 /* A request that stays here waits for all before it, as if fenced. True if there was one. */
@@ -128,36 +147,45 @@ static bool execute_local(struct qp *qp)
 {
 	struct sq *sq = &qp->sq;
 
-	if (likely(!next_is_due(qp) || sq->done != sq->next || !next_is_local(sq)))
+	if (likely(!next_is_due(qp) || sq->done != sq->next || !next_is_local(sq)) ||
+	    !node_is_held_for(qp_shard(qp)))
 		return false;
 
-	enum ibv_wc_status status = mw_execute(qp, sq_wqe(sq, sq->next++));
+	enum cause cause = mw_execute(qp, sq_wqe(sq, sq->next++));
 
-	if (status)
-		sq_fail(qp, status);
+	if (cause)
+		sq_fail(qp, cause);
 	else
 		sq_complete(qp);
 	return true;
 }
 
+void sq_defer(struct qp *qp)
+{
+	if (list_empty(&qp->waiting_link)) {
+		list_append(&qp_shard(qp)->waiting, &qp->waiting_link);
+		progress_defer(qp_shard(qp));
+	}
+}
+
 static bool run(struct qp *qp, bool posting)
 {
-	uint32_t done = qp->sq.done;
+	struct sq *sq = &qp->sq;
+	uint32_t done = sq->done;
 	bool moved = false;
 
 	do
-		moved |= advance(qp, posting);
+		moved |= qp->link->transmit(qp, posting);
 	while (execute_local(qp));
-	moved |= done != qp->sq.done;
+	assert(sq->next - sq->done <= sq->head - sq->done);
 	if (unlikely(qp->state == IBV_QPS_SQD))
 		qp_check_drained(qp);
-	if (qp->sq.done == qp->sq.next && !sq_may_advance(qp)) {
+	if (next_is_due(qp) ||
+	    (sq->done != sq->next && (qp->link->is_wire || qp->state == IBV_QPS_SQD)))
+		sq_defer(qp);
+	else
 		list_remove(&qp->waiting_link);
-	} else if (list_empty(&qp->waiting_link)) {
-		list_append(&node.waiting, &qp->waiting_link);
-		progress_defer();
-	}
-	return moved;
+	return moved || done != sq->done;
 }
 
 void sq_run(struct qp *qp)
@@ -165,22 +193,48 @@ void sq_run(struct qp *qp)
 	run(qp, true);
 }
 
-bool sq_retry_waiting(uint32_t limit)
+static bool run_waiting(struct shard *shard, uint32_t limit)
 {
 	struct list round;
 	bool moved = false;
 
-	cqs_settle_overruns();
+	cqs_fail_overrun(shard);
 	/* A run may take any QP off the list, so the end of the round is a node of its own. */
-	list_append(&node.waiting, &round);
-	while (node.waiting.next != &round && limit--) {
-		struct list *link = node.waiting.next;
+	list_append(&shard->waiting, &round);
+	while (shard->waiting.next != &round && limit--) {
+		struct list *link = shard->waiting.next;
 
 		list_remove(link);
-		list_append(&node.waiting, link);
+		list_append(&shard->waiting, link);
 		moved |= run(container_of(link, struct qp, waiting_link), false);
 	}
 	list_remove(&round);
-	cqs_settle_overruns();
+	cqs_fail_overrun(shard);
 	return moved;
+}
+
+bool shard_retry(struct shard *shard, bool by_program)
+{
+	bool moved = false, unfinished = false;
+
+	shard->deferred = false;
+	for (size_t i = 0; i < LINK_COUNT; i++)
+		unfinished |= links[i]->progress && links[i]->progress(shard, by_program, &moved);
+	moved |= run_waiting(shard, by_program ? POLL_RETRIES : UINT32_MAX);
+	store_relaxed(&shard->work_pending,
+		      unfinished || shard->deferred || !list_empty(&shard->waiting));
+	return moved;
+}
+
+void sq_unlock(struct shard *shard)
+{
+	bool needs_node = shard->needs_node;
+
+	shard->needs_node = false;
+	shard_unlock(shard);
+	if (likely(!needs_node))
+		return;
+	node_lock();
+	run_waiting(load_relaxed(&shard->leader), UINT32_MAX);
+	node_unlock();
 }

@@ -4,14 +4,10 @@
 #include "device/verbs/opcode.h"
 
 struct qp;
+struct shard;
 
-/* The result of a step on a request; a positive one is the status that the request fails with. */
-enum {
-	STEP_DONE = 0,
-	STEP_MORE = -1,
-	STEP_WAIT = -2,
-	STEP_LOST = -3, /* it succeeds, as unreliable requests do, though nothing arrived */
-};
+/* The result of a step on a request; a positive one is the cause for which it goes no further. */
+enum { STEP_DONE = 0, STEP_MORE = -1, STEP_WAIT = -2 };
 
 /* What a window is to become. */
 struct binding {
@@ -26,13 +22,11 @@ struct send_wqe {
 	uint8_t opcode;
 	uint8_t flags; /* enum ibv_send_flags */
 	uint8_t num_sge;
-	uint8_t awaits; /* the link's: what a started request still waits for, or 0 */
 	union {
 		__be32 imm;
 		uint32_t invalidate_rkey;
 	};
 	uint32_t destination; /* the QP of a datagram, or the SRQ of an XRC request */
-	uint64_t mark; /* the link's */
 	union {
 		struct {
 			uint64_t remote_addr;
@@ -42,13 +36,14 @@ struct send_wqe {
 		struct {
 			struct ibv_ah_attr path;
 			uint32_t qkey;
+			uint32_t members_done; /* of a multicast, by the link's count */
 		};
 		struct binding binding;
 	};
 	struct ibv_sge sge[]; /* or the inline bytes */
 };
 
-/* Positions only grow, and freed <= done <= next <= head. */
+/* freed <= done <= next <= head. Only `next` ever goes back, when a link has to start again. */
 struct sq {
 	uint32_t head; /* posted */
 	uint32_t next; /* wholly handed to the link */
@@ -75,24 +70,35 @@ static inline bool sq_has_room_at(struct sq *sq, uint32_t position)
 int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all);
 void sq_free(struct sq *sq);
 
-/* The rest needs the node's lock. */
+/* The rest needs the QP's lock. */
 
 /* Checks a request's own length and memory. */
-enum ibv_wc_status sq_check_local(struct qp *qp, struct send_wqe *wqe, struct extents *local);
+enum cause sq_check_local(struct qp *qp, struct send_wqe *wqe, struct extents *local);
+
+/* Puts part of the response to a READ or an atomic in the request's memory. */
+enum cause sq_place_response(struct qp *qp, struct send_wqe *wqe, uint32_t offset_bytes,
+			     const void *payload, uint32_t bytes);
 
 /* Whether the link may start or continue the request at `next`. */
 bool sq_may_advance(struct qp *qp);
 
-/* Completes the oldest request, which the link has finished. */
-void sq_complete(struct qp *qp);
-
-/* Ends the oldest request with an error, and the queue or the whole QP with it. */
-void sq_fail(struct qp *qp, enum ibv_wc_status status);
+/*
+ * Ends the oldest request, which has met a cause. That fails the queue or the whole QP, except
+ * that UC and UD hear nothing of the responder, and succeed.
+ */
+void sq_fail(struct qp *qp, enum cause cause);
+void sq_fail_with_status(struct qp *qp, enum cause cause, enum ibv_wc_status status);
 
 void sq_flush(struct qp *qp);
 
-/* Lets the link work on the queue, and keeps the QP on the node's waiting list while it must. */
+/* Has the QP run again by the next poll, or by the progress thread. */
+void sq_defer(struct qp *qp);
+
+/* Lets the link work on the queue, and keeps the QP on its shard's waiting list while it must. */
 void sq_run(struct qp *qp);
 
-/* Runs up to `limit` waiting QPs. True if any of them moved. */
-bool sq_retry_waiting(uint32_t limit);
+/* Retries the links' waiting work and the shard's waiting QPs. True if anything moved. */
+bool shard_retry(struct shard *shard, bool by_program);
+
+/* Unlocks a shard whose QPs have been run, and runs again those that need the whole node. */
+void sq_unlock(struct shard *shard);

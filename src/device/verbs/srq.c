@@ -3,8 +3,8 @@
 
 #include "device/core/profile.h"
 #include "device/core/refusal.h"
-#include "device/shm/shm.h"
-#include "device/verbs/qp.h"
+#include "device/verbs/responder.h"
+#include "device/verbs/sharding.h"
 
 #include <stdlib.h>
 
@@ -40,7 +40,6 @@ static int check_init(const struct ibv_context *context, const struct ibv_srq_in
 static void count_use_of_parts(struct srq *srq, int change)
 {
 	to_pd(srq->ibv.pd)->users += (uint32_t)change;
-	to_pd(srq->ibv.pd)->has_received = true;
 	if (srq->xrcd) {
 		srq->xrcd->users += (uint32_t)change;
 		srq->cq->users += (uint32_t)change;
@@ -67,21 +66,16 @@ static int enter(struct srq *srq, const struct ibv_srq_attr *attr)
 		return error;
 	}
 	shared->domain = srq->xrcd ? srq->xrcd->domain : (struct xrc_domain){ 0 };
+	store_relaxed(&srq->shard, COMMON_SHARD); /* until a QP uses it */
 	if (srq->xrcd) {
-		cq_serve_srq(srq->cq, attr->max_wr);
-		shared->sink = cq_sink(srq->cq);
+		shard_make_common(cq_shard(srq->cq));
+		shared->sink = cq_sink(srq->cq, COMMON_SHARD);
 	}
 	srq->generation = node.generation;
 	srq->epoch = (uint16_t)(status_epoch(load_relaxed(&shared->status)) + 1);
 	store_release(&shared->status, make_status(srq->epoch, 1)); /* acquired in shm/route.c */
 	count_use_of_parts(srq, 1);
 	return 0;
-}
-
-static void free_srq(struct srq *srq)
-{
-	free(srq->holds);
-	free(srq);
 }
 
 struct ibv_srq *srq_create_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
@@ -91,23 +85,22 @@ struct ibv_srq *srq_create_ex(struct ibv_context *context, struct ibv_srq_init_a
 	if (error)
 		return null_failure(error);
 
-	struct srq *srq = calloc(1, sizeof(*srq));
+	struct srq *srq = alloc_apart(sizeof(*srq));
 
 	if (!srq)
 		return NULL;
-	srq->ibv.context = context;
+	*srq = (struct srq){ .ibv.context = context };
 	srq->ibv.srq_context = init->srq_context;
 	srq->ibv.pd = init->pd;
 	if (type_of(init) == IBV_SRQT_XRC) {
 		srq->xrcd = to_xrcd(init->xrcd);
 		srq->cq = to_cq(init->cq);
 	}
-	srq->holds = calloc(init->attr.max_wr, sizeof(*srq->holds));
 	node_lock();
-	error = srq->holds ? enter(srq, &init->attr) : ENOMEM;
+	error = enter(srq, &init->attr);
 	node_unlock();
 	if (error) {
-		free_srq(srq);
+		free(srq);
 		return null_failure(error);
 	}
 	return &srq->ibv;
@@ -144,7 +137,7 @@ int srq_modify(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
 			srq->rq.depth, mask));
 	if (!node_enter(srq->generation))
 		return failure(EIO);
-	shm_receive_all();
+	links_call(take_in, load_relaxed(&srq->shard));
 	if (mask)
 		atomic_store(&srq->shared->rq.limit, attr->srq_limit);
 	node_unlock();
@@ -157,84 +150,63 @@ int srq_query(struct ibv_srq *ibv, struct ibv_srq_attr *attr)
 
 	if (!node_enter(srq->generation))
 		return failure(EIO);
-	shm_receive_all();
+	links_call(take_in, load_relaxed(&srq->shard));
 	*attr = (struct ibv_srq_attr){ srq->rq.depth, srq->rq.view.max_sge,
 				       load_relaxed(&srq->shared->rq.limit) };
 	node_unlock();
 	return 0;
 }
 
-void srq_check_limit(struct srq *srq)
+void srq_check_armed_limit(struct srq *srq)
 {
 	struct shared_rq *shared = &srq->shared->rq;
-	uint32_t limit = load_relaxed(&shared->limit);
+	uint32_t position, slot;
 
-	if (likely(!limit) || srq->rq.posted - load_relaxed(&shared->taken) >= limit)
+	if (rq_peek(&srq->rq.view, &position, &slot) &&
+	    srq->rq.posted - position >= load_relaxed(&shared->limit))
 		return;
 	store_relaxed(&shared->limit, 0);
 	events_raise(srq->ibv.context, &srq->events,
 		     (struct ibv_async_event){ { .srq = &srq->ibv }, IBV_EVENT_SRQ_LIMIT_REACHED });
 }
 
-static uint32_t holds_in_all_srqs;
-
-void srq_hold(struct srq *srq, uint32_t slot, struct srq_hold hold)
+/* For the receives whose holder has those bits. They are flushed if there is a `qp`. */
+static void abandon(struct srq *srq, uint64_t holder, uint64_t mask, struct qp *qp)
 {
-	srq->holds[slot] = hold;
-	srq->hold_count++;
-	holds_in_all_srqs++;
+	for (uint32_t slot = 0; slot < srq->rq.depth; slot++) {
+		if ((rq_holder(&srq->rq.view, slot) & mask) != holder)
+			continue;
+		if (qp)
+			responder_fail_receive((struct target){ qp, srq, .qp_num = qp->number },
+					       slot, IBV_WC_WR_FLUSH_ERR);
+		else
+			rq_requeue(&srq->rq, slot);
+	}
 }
 
-void srq_release(struct srq *srq, uint32_t slot)
+void srqs_abandon_qp(struct qp *qp, bool flush)
 {
-	srq->holds[slot].qp_num = 0;
-	srq->hold_count--;
-	holds_in_all_srqs--;
-}
-
-static void abandon(struct srq *srq, uint32_t slot, bool flush)
-{
-	uint32_t qp_num = srq->holds[slot].qp_num;
-
-	srq_release(srq, slot);
-	if (flush)
-		rq_fail(&srq->rq, slot, srq->cq ? srq->cq : qp_at(qp_num)->recv_cq, qp_num,
-			IBV_WC_WR_FLUSH_ERR);
-	else
-		rq_requeue(&srq->rq, slot);
-}
-
-/* A hold matches by either field; neither is ever 0 in a real one. */
-static void abandon_matching(struct srq_hold match, bool flush)
-{
-	if (!holds_in_all_srqs)
+	qp->held_slot = 0;
+	if (qp->srq)
+		abandon(qp->srq, qp->number, NUMBER_MASK, flush ? qp : NULL);
+	if (!qp->xrcd)
 		return;
 	table_for_each(struct srq, srq, &node.srqs)
-		for (uint32_t slot = 0; srq->hold_count && slot < srq->rq.depth; slot++) {
-			const struct srq_hold *hold = &srq->holds[slot];
-
-			if (hold->qp_num && (hold->qp_num == match.qp_num ||
-					     hold->sender_node == match.sender_node))
-				abandon(srq, slot, flush);
-		}
-}
-
-void srqs_abandon_qp(uint32_t qp_num, bool flush)
-{
-	abandon_matching((struct srq_hold){ .qp_num = qp_num }, flush);
+		if (srq->xrcd)
+			abandon(srq, qp->number, NUMBER_MASK, flush ? qp : NULL);
 }
 
 void srqs_abandon_sender(uint32_t sender_node)
 {
-	abandon_matching((struct srq_hold){ .sender_node = sender_node }, false);
+	table_for_each(struct srq, srq, &node.srqs)
+		abandon(srq, make_holder(0, sender_node), ~(uint64_t)NUMBER_MASK, NULL);
 }
 
 static void withdraw(struct srq *srq)
 {
-	shm_settle(true);
 	store_relaxed(&srq->shared->status, make_status(srq->epoch, 0));
-	shm_revoke();
-	holds_in_all_srqs -= srq->hold_count;
+	links_call(revoke, 0);
+	links_call(take_in, load_relaxed(&srq->shard));
 	events_discard(srq->ibv.context, &srq->events);
 	table_remove(&node.srqs, srq->ibv.handle);
 	count_use_of_parts(srq, -1);
@@ -244,7 +216,7 @@ static void withdraw(struct srq *srq)
 void srq_end(struct srq *srq)
 {
 	withdraw(srq);
-	free_srq(srq);
+	free(srq);
 }
 
 int srq_destroy(struct ibv_srq *ibv)
@@ -262,6 +234,6 @@ int srq_destroy(struct ibv_srq *ibv)
 	if (used)
 		return failure(refusal(EBUSY, "QPs still use the SRQ; destroy them first"));
 	events_await_acks(&srq->events);
-	free_srq(srq);
+	free(srq);
 	return 0;
 }

@@ -4,11 +4,7 @@
 #include "device/verbs/pd.h"
 #include "device/verbs/rq.h"
 
-/* A message that has begun to arrive in a slot. */
-struct srq_hold {
-	uint32_t qp_num; /* 0 if there is none */
-	uint32_t sender_node;
-};
+struct qp;
 
 struct srq {
 	struct ibv_srq ibv; /* its handle is its index in the tables */
@@ -16,8 +12,8 @@ struct srq {
 	uint16_t epoch;
 	uint32_t users;
 	struct rq rq;
-	struct srq_hold *holds; /* by slot */
-	uint32_t hold_count;
+	struct shard *_Atomic shard; /* its lock is the SRQ's */
+	uint32_t held_slot; /* as in a QP, for the QPs of other processes */
 	struct shared_srq *shared;
 	struct xrcd *xrcd; /* this and the next are NULL unless it is for XRC */
 	struct cq *cq;
@@ -36,15 +32,18 @@ int srq_modify(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
 int srq_query(struct ibv_srq *srq, struct ibv_srq_attr *attr);
 int srq_destroy(struct ibv_srq *srq);
 
-/* The rest needs the node's lock. */
+/* Ends and frees the SRQ, under the node's lock. */
 void srq_end(struct srq *srq);
 
-/* Raises the limit event if it is armed and due. Called when a receive has been claimed. */
-void srq_check_limit(struct srq *srq);
+void srq_check_armed_limit(struct srq *srq);
 
-void srq_hold(struct srq *srq, uint32_t slot, struct srq_hold hold);
-void srq_release(struct srq *srq, uint32_t slot);
+/* Raises the limit event if it is armed and due. Called when a receive has been claimed. */
+static inline void srq_check_limit(struct srq *srq)
+{
+	if (unlikely(load_relaxed(&srq->rq.view.shared->limit)))
+		srq_check_armed_limit(srq);
+}
 
 /* Give up half-received messages. Their receives are flushed, or else go back into the queue. */
-void srqs_abandon_qp(uint32_t qp_num, bool flush);
+void srqs_abandon_qp(struct qp *qp, bool flush);
 void srqs_abandon_sender(uint32_t sender_node);

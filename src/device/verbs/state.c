@@ -1,7 +1,4 @@
 /* What entering a state does to a QP. */
-#include "device/roce/mad.h"
-#include "device/roce/roce.h"
-#include "device/shm/shm.h"
 #include "device/verbs/qp.h"
 #include "device/verbs/responder.h"
 #include "device/verbs/srq.h"
@@ -26,7 +23,7 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	shared->path_mtu = (uint8_t)qp->attr.path_mtu;
 	shared->rq_psn = qp->attr.rq_psn;
 	shared->qkey = qp->attr.qkey;
-	shared->medium = qp->conn		  ? MEDIUM_WIRE
+	shared->medium = qp->link->is_wire	  ? MEDIUM_WIRE
 			 : device_is_roce(device) ? MEDIUM_ROCE
 						  : MEDIUM_INFINIBAND;
 	shared->port = qp->attr.port_num;
@@ -34,52 +31,39 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 		stats_set(qp->stats, STATS_QP_PORT, device_port_guid(device, qp->attr.port_num));
 	shared->peer_port = device_port_at(device, path->dlid);
 	if (!device_is_roce(device))
-		qp->arrival = (struct arrival){ path->dlid, path->sl & 0xf,
-						path->src_path_bits & PATH_BITS_MASK };
+		qp->arrival =
+			(struct arrival){ .slid = path->dlid,
+					  .sl = path->sl & 0xf,
+					  .dlid_path_bits = path->src_path_bits & PATH_BITS_MASK };
 	if (state == IBV_QPS_RTR && qp->state != state && qp->rq.view.shared)
 		store_relaxed(&shared->rq.taken, qp->rq.retired);
-	if (state != IBV_QPS_RTS)
-		qp->route.express = false;
+	qp->is_fast = false;
 	qp->state = state;
 	qp->status = make_status(epoch, state) | qp->attr.path_mig_state << STATUS_MIGRATION_SHIFT;
 	/* Acquired in shm/route.c. */
 	store_release(&shared->status, qp->status | (ports_are_down ? STATE_UNPLUGGED : 0));
 }
 
-static void stop_sending(struct qp *qp)
-{
-	if (qp->conn)
-		roce_halt(qp);
-	else
-		shm_detach(qp);
-}
-
 /* Afterwards no peer touches memory on this QP's behalf. */
-static void cut_off(struct qp *qp, enum ibv_qp_state state, bool was_reachable)
+static void cut_off(struct qp *qp, enum ibv_qp_state state)
 {
+	bool was_reachable = state_receives(qp->state);
+
 	qp_set_state(qp, state);
-	stop_sending(qp);
+	link_call(qp->link, halt, qp);
 	if (was_reachable)
-		shm_revoke();
-}
-
-/* Takes in what was sent to the QP in good faith. */
-static bool settle(struct qp *qp)
-{
-	bool reachable = state_receives(qp->state);
-
-	if (reachable)
-		shm_settle(qp_is_reliable(qp) &&
-			   (qp->type == IBV_QPT_XRC_RECV || qp->srq || rq_count(&qp->rq)));
-	return reachable;
+		links_call(revoke, 0);
 }
 
 void qp_reset(struct qp *qp)
 {
-	cut_off(qp, IBV_QPS_RESET, settle(qp));
-	if (qp->conn)
-		roce_detach(qp);
+	link_call(qp->link, quiesce, qp);
+	links_call(take_in, qp_shard(qp));
+	cut_off(qp, IBV_QPS_RESET);
+	link_call(qp->link, detach, qp);
+	qp->link = &datagram_link;
 	qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
+	qp->stall = (struct stall){ 0 };
 	list_remove(&qp->waiting_link);
 	qp->sq.next = qp->sq.done = qp->sq.head;
 	store_release(&qp->sq.freed, qp->sq.head);
@@ -93,38 +77,37 @@ void qp_reset(struct qp *qp)
 		qp->rq.retired = qp->rq.posted;
 		cq_forget_qp(qp->recv_cq, qp->number);
 	}
-	srqs_abandon_qp(qp->number, false);
+	srqs_abandon_qp(qp, false);
 }
 
 void qp_flush_receives(struct qp *qp)
 {
 	while (rq_count(&qp->rq))
-		rq_fail(&qp->rq, qp->rq.retired, qp->recv_cq, qp->number, IBV_WC_WR_FLUSH_ERR);
+		responder_fail_receive((struct target){ qp, .qp_num = qp->number }, qp->rq.retired,
+				       IBV_WC_WR_FLUSH_ERR);
 }
 
 void qp_fail(struct qp *qp)
 {
 	if (qp->state == IBV_QPS_ERR)
 		return;
-	cut_off(qp, IBV_QPS_ERR, state_receives(qp->state));
+	cut_off(qp, IBV_QPS_ERR);
+	/* A requester that placed a message, and then still saw the old state, counts it as sent.
+	 */
+	qp->is_flushing = true;
+	links_call(take_in, qp_shard(qp));
+	qp->is_flushing = false;
 	sq_flush(qp);
 	qp_flush_receives(qp);
-	srqs_abandon_qp(qp->number, true);
+	srqs_abandon_qp(qp, true);
 	if (qp->srq)
 		qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
-}
-
-void qp_settle_and_fail(struct qp *qp)
-{
-	if (settle(qp) && qp->state == IBV_QPS_ERR)
-		shm_revoke();
-	qp_fail(qp);
 }
 
 void qp_fail_sending(struct qp *qp)
 {
 	qp_set_state(qp, IBV_QPS_SQE);
-	stop_sending(qp);
+	link_call(qp->link, halt, qp);
 	sq_flush(qp);
 }
 
@@ -138,10 +121,7 @@ void qp_check_drained(struct qp *qp)
 
 void qp_establish(struct qp *qp)
 {
-	if (qp->established)
-		return;
 	qp->established = true;
 	if (qp->state == IBV_QPS_RTR)
 		qp_raise(qp, IBV_EVENT_COMM_EST);
-	cm_note_established(qp->number);
 }

@@ -2,9 +2,9 @@
 #include "network.h"
 
 #include "device/core/node.h"
-#include "device/core/progress.h"
 #include "device/roce/port.h"
 #include "device/roce/roce.h"
+#include "device/verbs/sq.h"
 #include "require.h"
 
 #define FRAMING_BYTES 66U /* Ethernet, IPv4 and UDP */
@@ -245,7 +245,7 @@ void network_step(void)
 		next_ns = max_u64(heap[0]->due_ns, network.now_ns + SHORTEST_STEP_NS);
 	network.now_ns = next_ns;
 	node_lock();
-	progress_hand_over();
+	shard_retry(COMMON_SHARD, true);
 	node_unlock();
 	step_ns = serials - heap_count != before ? SHORTEST_STEP_NS
 						 : min_u64(2 * step_ns, LONGEST_STEP_NS);
@@ -259,6 +259,7 @@ void network_run(uint64_t duration_ns)
 
 int wire_open(void)
 {
+	store_relaxed(&COMMON_SHARD->has_sockets, true);
 	return 0;
 }
 

@@ -1,9 +1,8 @@
 /* What the device needs from a host, without threads, sockets or chance. */
-#include "device/core/progress.h"
 #include "device/roce/interfaces.h"
 #include "device/roce/mad.h"
-#include "device/roce/roce.h"
 #include "device/roce/wire.h"
+#include "device/runtime/progress.h"
 #include "device/verbs/device.h"
 #include "network.h"
 
@@ -51,6 +50,11 @@ void wire_leave(const union ibv_gid *group, uint32_t ifindex)
 	(void)ifindex;
 }
 
+void wire_attend(bool program_polls)
+{
+	(void)program_polls;
+}
+
 int interfaces_watch(void)
 {
 	return 0;
@@ -58,21 +62,6 @@ int interfaces_watch(void)
 
 void interfaces_unwatch(void)
 {
-}
-
-/* Only network_step() makes progress, as the polls of a program that spins would. */
-void progress_hand_over(void)
-{
-	bool moved = false;
-
-	roce_progress(true, &moved);
-	sq_retry_waiting(UINT32_MAX);
-}
-
-void progress_poll(struct cq *cq, uint32_t wanted)
-{
-	(void)cq;
-	(void)wanted;
 }
 
 int progress_start(void)
@@ -104,17 +93,17 @@ void progress_close(struct watcher *watcher)
 	(void)watcher;
 }
 
-void progress_defer(void)
+void progress_start_ticking(struct shard *shard)
+{
+	store_relaxed(&shard->active, true);
+}
+
+void progress_call(void)
 {
 }
 
 void progress_note_demand(void)
 {
-}
-
-bool progress_is_unattended(void)
-{
-	return false;
 }
 
 void cm_receive(const struct flow *flow, const void *mad)

@@ -169,7 +169,7 @@ static void check_effect(struct stream *stream, uint64_t number)
 
 	if (writes(request))
 		require(!memcmp(place(stream, REMOTE, number), request->data, request->length));
-	if (opcode_rules[request->opcode].answered)
+	if (opcode_rules[request->opcode].has_response)
 		require(!memcmp(place(stream, LOCAL, number), request->data, request->length));
 	if (opcode_rules[request->opcode].uses_receive)
 		require(stream->delivered > number);
@@ -213,7 +213,7 @@ void stream_deliver(struct stream *stream, const struct ibv_wc *wc, const char *
 	}
 	require(wc->byte_len == request->length);
 	require(wc->opcode == (writes(request) ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV));
-	require(!!(wc->wc_flags & IBV_WC_WITH_IMM) == opcode_rules[request->opcode].with_imm);
+	require(!!(wc->wc_flags & IBV_WC_WITH_IMM) == opcode_has_imm(request->opcode));
 	require(!(wc->wc_flags & IBV_WC_WITH_IMM) || wc->imm_data == (uint32_t)number);
 	require(writes(request) || !memcmp(data, request->data, request->length));
 	stream->delivered = number + 1;

@@ -275,7 +275,7 @@ static __attribute__((destructor)) void disconnect_at_exit(void)
 {
 	if (!load_relaxed(&owner) || getpid() != load_relaxed(&owner))
 		return;
-	for (uint64_t start_ns = clock_now_ns(); !biased_lock_try(&node.lock); sched_yield())
+	for (uint64_t start_ns = clock_now_ns(); !node_try_lock(); sched_yield())
 		if (clock_now_ns() - start_ns > EXIT_LOCK_TIMEOUT_NS)
 			return;
 	for (int copy = 0; copy < EXIT_TRANSMISSIONS; copy++)

@@ -8,7 +8,6 @@
 #include "device/core/crc32.h"
 #include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/roce/conn.h"
 #include "device/verbs/mr.h"
 #include "device/verbs/srq.h"
 
@@ -44,7 +43,8 @@ static inline uint64_t add_to_sum(uint64_t sum, const char *bytes, uint32_t leng
 /* False if the request has no buffer that is its to read. */
 static inline bool sum_source(const struct qp *qp, const struct send_wqe *wqe, uint64_t *sum)
 {
-	if (is_inline(wqe) || opcode_rules[wqe->opcode].answered || wqe->length > MAX_MESSAGE_BYTES)
+	if (is_inline(wqe) || opcode_rules[wqe->opcode].has_response ||
+	    wqe->length > MAX_MESSAGE_BYTES)
 		return false;
 	*sum = 0;
 	for (const struct ibv_sge *sge = wqe->sge; sge < wqe->sge + wqe->num_sge; sge++) {
@@ -52,7 +52,7 @@ static inline bool sum_source(const struct qp *qp, const struct send_wqe *wqe, u
 
 		if (!sge->length)
 			continue;
-		if (!access_check(node.tables, qp->pd, sge, 0, &source))
+		if (range_check(mr_of_key(node.tables, sge->lkey), qp->pd, sge, 0, &source))
 			return false;
 		*sum = add_to_sum(*sum, extent_bytes(&source), source.length);
 	}
@@ -62,8 +62,7 @@ static inline bool sum_source(const struct qp *qp, const struct send_wqe *wqe, u
 /* It changes with each WRITE or atomic that the peer makes; 0 if the peer does not say. */
 static uint32_t peer_writes(const struct qp *qp)
 {
-	const struct shared_qp *peer =
-		qp->route.qp_link ? qp->route.responder : find_shared_qp(qp->attr.dest_qp_num);
+	const struct shared_qp *peer = known_responder(qp) ?: find_shared_qp(qp->attr.dest_qp_num);
 
 	return peer ? load_relaxed(&peer->writes) : 0;
 }
@@ -76,13 +75,13 @@ static const struct rq *receives_of(const struct qp *qp)
 void check_new_request(struct qp *qp, uint32_t position)
 {
 	const struct send_wqe *wqe = sq_wqe(&qp->sq, position);
-	struct flight *flight = flight_at(qp, position);
+	struct inspected_request *request = inspected_at(qp, position);
 
 	if (opcode_rules[wqe->opcode].remote_access & ~IBV_ACCESS_REMOTE_READ)
 		store_relaxed(&qp->shared->writes, load_relaxed(&qp->shared->writes) + 2);
-	flight->summed = sum_source(qp, wqe, &flight->sum);
-	flight->peer_writes = peer_writes(qp);
-	flight->receives_used = receives_of(qp)->retired;
+	request->summed = sum_source(qp, wqe, &request->sum);
+	request->peer_writes = peer_writes(qp);
+	request->receives_used = receives_of(qp)->retired;
 	if (list_empty(&qp->inspected.watch_link)) {
 		qp->inspected.watched = position;
 		list_append(&watching, &qp->inspected.watch_link);
@@ -102,14 +101,16 @@ static bool lists_overlap(const struct ibv_sge *a, uint32_t a_count, const struc
 
 /* Some programs send from the buffer that they receive in, and the reply then changes it. */
 static bool may_hold_a_reply(const struct qp *qp, const struct send_wqe *wqe,
-			     const struct flight *flight)
+			     const struct inspected_request *request)
 {
 	const struct rq *rq = receives_of(qp);
 
-	if (!rq->view.shared || (rq->retired == flight->receives_used && wqe->length <= MTU_BYTES &&
-				 !qp->conn && load_relaxed(&rq->view.shared->taken) == rq->retired))
+	if (!rq->view.shared ||
+	    (rq->retired == request->receives_used && wqe->length <= MTU_BYTES && !conn_of(qp) &&
+	     load_relaxed(&rq->view.shared->taken) == rq->retired))
 		return false;
-	for (uint32_t slot = 0; slot <= rq->view.mask && slot < rq->posted; slot++) {
+	for (uint32_t slot = 0; slot <= rq->view.mask && (rq->free_slots || slot < rq->posted);
+	     slot++) {
 		const struct recv_wqe *receive = rq_wqe(&rq->view, slot);
 
 		if (lists_overlap(wqe->sge, wqe->num_sge, receive->sge,
@@ -120,31 +121,31 @@ static bool may_hold_a_reply(const struct qp *qp, const struct send_wqe *wqe,
 }
 
 /* The peer may have written over the buffer, or told the program through memory that it has it. */
-static bool peer_may_have_written(const struct qp *qp, const struct flight *flight)
+static bool peer_may_have_written(const struct qp *qp, const struct inspected_request *request)
 {
 	if (!(qp->attr.qp_access_flags & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)))
 		return false;
-	if (qp->conn)
-		return qp->conn->responder.range.lkey;
+	if (conn_of(qp))
+		return conn_of(qp)->responder.range.lkey;
 
 	uint32_t writes = peer_writes(qp);
 
-	return !writes || writes != (flight->peer_writes ?: PEER_COUNTS_WRITES);
+	return !writes || writes != (request->peer_writes ?: PEER_COUNTS_WRITES);
 }
 
 static void compare(struct qp *qp, uint32_t position)
 {
 	const struct send_wqe *wqe = sq_wqe(&qp->sq, position);
-	struct flight *flight = flight_at(qp, position);
+	struct inspected_request *request = inspected_at(qp, position);
 	uint32_t pages = replaced_pages;
 	uint64_t sum;
 
 	if (unlikely(wqe->length > 256))
 		check_mtu(qp, position);
-	if (!flight->summed || qp->state == IBV_QPS_ERR || peer_may_have_written(qp, flight) ||
-	    !sum_source(qp, wqe, &sum) || likely(sum == flight->sum) ||
+	if (!request->summed || qp->state == IBV_QPS_ERR || peer_may_have_written(qp, request) ||
+	    !sum_source(qp, wqe, &sum) || likely(sum == request->sum) ||
 	    pages != __atomic_load_n(&replaced_pages, __ATOMIC_RELAXED) ||
-	    may_hold_a_reply(qp, wqe, flight))
+	    may_hold_a_reply(qp, wqe, request))
 		return;
 
 	struct reason reason = { 0 };
@@ -154,7 +155,7 @@ static void compare(struct qp *qp, uint32_t position)
 	    " had its %u bytes at %#" PRIx64 " changed before its completion was polled. A card "
 	    "reads them later than this device did; wait for the completion, or send inline.",
 	    wqe->length, wqe->sge[0].addr);
-	report(FINDING_BUFFER_CHANGED, flight->stack, &reason);
+	report(FINDING_BUFFER_CHANGED, request->stack, &reason);
 }
 
 static void compare_up_to(struct qp *qp, uint32_t end)
@@ -190,7 +191,7 @@ static void check_completion(const struct cqe *cqe)
 	list_for_each(link, &watching) {
 		qp = container_of(link, struct qp, inspected.watch_link);
 		/* On the wire a reply may overtake the acknowledgement. */
-		compare_up_to(qp, qp->conn ? qp->sq.head : qp->sq.next);
+		compare_up_to(qp, conn_of(qp) ? qp->sq.head : qp->sq.next);
 	}
 }
 
@@ -230,11 +231,11 @@ static bool names(const struct ibv_sge *list, uint32_t count, const struct wante
 static const struct stack *find_receive(struct reason *reason, const struct rq *rq,
 					const struct wanted *wanted)
 {
-	for (uint32_t i = 0; i < (rq->positions ? rq->depth : rq_count(rq)); i++) {
-		uint32_t slot = rq->positions ? i : (rq->retired + i) & rq->view.mask;
+	for (uint32_t i = 0; i < (rq->free_slots ? rq->depth : rq_count(rq)); i++) {
+		uint32_t slot = rq->free_slots ? i : (rq->retired + i) & rq->view.mask;
 		const struct recv_wqe *wqe = rq_wqe(&rq->view, slot);
 
-		if ((rq->positions && rq->positions[slot] == NOT_POSTED) ||
+		if ((rq->free_slots && load_relaxed(&rq->view.claims[slot]) == NOT_POSTED) ||
 		    !names(wqe->sge, wqe->num_sge, wanted))
 			continue;
 		say(reason, "The receive with wr_id %#" PRIx64, wqe->wr_id);

@@ -3,18 +3,17 @@
 #include "device/inspect/call.h"
 #include "device/inspect/check/finding.h"
 #include "device/inspect/internal.h"
-#include "device/shm/link.h"
 
 /* What `writes` in a checked process's shared QP starts as. It stays odd, and so is never 0. */
 #define PEER_COUNTS_WRITES 1U
 
-/* The shared part of the QP with that number, if its process is linked to this one. */
+/* The shared part of the QP with that number, if its process is a peer of this one. */
 static inline const struct shared_qp *find_shared_qp(uint32_t number)
 {
-	struct link *link = links[node_of(number)];
+	struct peer *peer = peers[node_of(number)];
 
-	return link && link->state == LINK_READY && tables_owner_lives(link->tables)
-		       ? &link->tables->qps[index_of(number)]
+	return peer && peer->state == PEER_READY && tables_owner_lives(peer->tables)
+		       ? &peer->tables->qps[index_of(number)]
 		       : NULL;
 }
 
@@ -59,7 +58,7 @@ void signals_cover_this_thread(void);
 /* Counts the pages that were missing, and have been replaced. */
 extern uint32_t replaced_pages;
 
-/* The rest needs the node's lock. */
+/* The rest needs the common shard's lock. */
 
 /* sleep.c: looks for threads that wait in vain. */
 void check_sleepers(uint64_t now_ns);
@@ -77,26 +76,16 @@ void check_new_receives(struct qp *qp, struct rq *rq, const struct ibv_recv_wr *
 void check_cq_size(struct qp *qp, bool signals);
 void check_mtu(const struct qp *qp, uint32_t position);
 
-/* explain_memory.c: each says what is wrong, or returns false if nothing is. */
-bool explain_range(struct reason *reason, struct tables *tables, uint32_t pd,
-		   const struct ibv_sge *range, uint32_t access);
-bool explain_list(struct reason *reason, struct tables *tables, uint32_t pd,
-		  const struct ibv_sge *list, uint32_t count, uint32_t access);
-bool explain_remote_access(struct reason *reason, struct tables *tables, const struct shared_qp *qp,
-			   uint32_t pd, uint32_t opcode, const struct ibv_sge *range);
-bool explain_receive(struct reason *reason, struct tables *tables, const struct rq_view *rq,
-		     uint32_t slot, uint32_t bytes);
+/* explain_cause.c: says a cause of a check that has just been made here, by its evidence. */
+void say_cause(struct reason *reason, enum cause cause);
+enum finding_kind kind_of_refusal(enum cause cause);
 
-/* explain_peer.c: why a connected QP's requests, or this datagram, find nobody. */
-enum finding_kind explain_silence(struct reason *reason, struct qp *qp);
-enum finding_kind explain_lost_datagram(struct reason *reason, struct qp *qp,
-					const struct send_wqe *wqe);
+/* explain_peer.c: says why nobody takes the QP's requests, or that datagram. */
+enum finding_kind say_no_responder(struct reason *reason, const struct qp *qp,
+				   const struct send_wqe *wqe, enum cause cause);
 
 /* explain_send.c */
 /* Begins a sentence: "The SEND with wr_id 0x7 on QP 0x1234". */
 void say_request(struct reason *reason, const struct qp *qp, const struct send_wqe *wqe);
 const struct stack *request_stack(const struct qp *qp, uint32_t position);
 void check_stalled_requests(uint64_t now_ns);
-
-/* explain_receive.c: remembers a packet from the wire, in case it is refused. */
-void check_packet(const char *bytes, uint32_t length);

@@ -2,8 +2,6 @@
 #include "base/clock.h"
 #include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-#include "device/roce/conn.h"
-#include "device/verbs/retry.h"
 
 #include <inttypes.h>
 
@@ -18,7 +16,7 @@ void say_request(struct reason *reason, const struct qp *qp, const struct send_w
 const struct stack *request_stack(const struct qp *qp, uint32_t position)
 {
 	const struct stack *stack =
-		qp->inspected.flights ? flight_at(qp, position)->stack : &no_stack;
+		qp->inspected.requests ? inspected_at(qp, position)->stack : &no_stack;
 
 	/* A request that fails within its own post still has the whole stack to show. */
 	if (stack->depth == 1 && stack->frames[0] == visit.site && position == qp->sq.head - 1)
@@ -26,145 +24,80 @@ const struct stack *request_stack(const struct qp *qp, uint32_t position)
 	return stack;
 }
 
-static bool explain_window_request(struct reason *reason, const struct qp *qp,
-				   const struct send_wqe *wqe)
+static void explain_local(struct reason *reason, struct qp *qp, struct send_wqe *wqe,
+			  enum cause cause)
 {
-	const struct binding *binding = &wqe->binding;
-	uint32_t changes = binding->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-	struct ibv_sge range = { binding->address, (uint32_t)min_u64(binding->length, UINT32_MAX),
-				 binding->lkey };
+	struct extents unused;
 
-	if (wqe->opcode != IBV_WR_BIND_MW)
-		return say(reason,
-			   "rkey %#x is not the present key of a window of type 2 in the QP's PD",
-			   wqe->invalidate_rkey);
-	return explain_range(reason, node.tables, qp->pd, &range,
-			     IBV_ACCESS_MW_BIND | (changes ? IBV_ACCESS_LOCAL_WRITE : 0)) ||
-	       say(reason,
-		   "the window must be in the QP's PD; one of type 1 cannot be zero-based, and one "
-		   "of type 2 needs a range, and must be invalidated before it is bound again");
+	/* A response may have met it some time ago, and other checks have failed since. */
+	if (cause == CAUSE_LOCAL_KEY && sq_check_local(qp, wqe, &unused) != cause)
+		say(reason, "its own keys were not fit for it when the response came");
+	else if (cause == CAUSE_OVER_MTU)
+		say(reason, "it has %u bytes, and a datagram holds at most the MTU of %u",
+		    wqe->length, mtu_bytes(qp_device(qp)->mtu));
+	else if (cause == CAUSE_LOCAL_INVALIDATION)
+		say(reason, "rkey %#x is not the present key of a window of type 2 in the QP's PD",
+		    wqe->invalidate_rkey);
+	else
+		say_cause(reason, cause);
 }
 
-static bool explain_local(struct reason *reason, const struct qp *qp, const struct send_wqe *wqe)
+/* A NAK tells no more than its code. */
+static void explain_nak(struct reason *reason, const struct qp *qp, const struct send_wqe *wqe)
 {
-	const struct opcode_rule *rule = &opcode_rules[wqe->opcode];
-
-	if (rule->local)
-		return explain_window_request(reason, qp, wqe);
-	if (qp->type == IBV_QPT_UD && wqe->length > mtu_bytes(qp_device(qp)->mtu))
-		return say(reason, "it has %u bytes, and a datagram holds at most the MTU of %u",
-			   wqe->length, mtu_bytes(qp_device(qp)->mtu));
-	if (wqe->length > MAX_MESSAGE_BYTES)
-		return say(reason, "it has more than the 2 GiB that a message can hold");
-	if (rule->answered && !qp->attr.max_rd_atomic)
-		return say(reason, "the QP was taken to RTS with max_rd_atomic = 0");
-	return !(wqe->flags & IBV_SEND_INLINE) &&
-	       explain_list(reason, node.tables, qp->pd, wqe->sge, wqe->num_sge,
-			    rule->answered ? IBV_ACCESS_LOCAL_WRITE : 0);
-}
-
-/* By shared memory, the peer's tables tell. Returns FINDING_KINDS if they show nothing wrong. */
-static enum finding_kind explain_refusal(struct reason *reason, const struct qp *qp,
-					 const struct send_wqe *wqe, enum ibv_wc_status status)
-{
-	const struct route *route = &qp->route;
-	uint32_t length = reason->length;
-
-	if (qp->conn || !route->link || !route->qp_link)
-		return FINDING_KINDS;
-	if (!route->rq.shared) {
-		say(reason, "remote_srqn %#x names no SRQ in the XRC domain of the peer",
-		    wqe->destination);
-		return FINDING_INVALID_REQUEST;
-	}
-	say(reason, "at the peer, QP %#x, ", qp->attr.dest_qp_num);
-	if (explain_remote_access(reason, route->link->tables, route->responder, route->pd,
-				  wqe->opcode,
-				  &(struct ibv_sge){ wqe->remote_addr, wqe->length, wqe->rkey }))
-		return status == IBV_WC_REM_INV_REQ_ERR ? FINDING_INVALID_REQUEST
-							: FINDING_REMOTE_ACCESS;
-	if (route->transfer.claimed && !opcode_rules[wqe->opcode].remote_access &&
-	    explain_receive(reason, route->link->tables, &route->rq, route->transfer.slot,
-			    wqe->length))
-		return FINDING_BAD_RECEIVE;
-	reason->length = length;
-	return FINDING_KINDS;
-}
-
-static enum finding_kind explain_hearsay(struct reason *reason, const struct qp *qp,
-					 const struct send_wqe *wqe, enum ibv_wc_status status)
-{
-	bool names_memory = opcode_rules[wqe->opcode].remote_access;
-
 	say(reason, "the peer, QP %#x, refused its %u bytes", qp->attr.dest_qp_num, wqe->length);
-	if (names_memory)
+	if (opcode_rules[wqe->opcode].remote_access)
 		say(reason, " at %#" PRIx64 " with rkey %#x", wqe->remote_addr, wqe->rkey);
 	if (wqe->opcode == IBV_WR_SEND_WITH_INV)
 		say(reason, ", which were to invalidate rkey %#x", wqe->invalidate_rkey);
 	say(reason, "; with --check there, the peer says why");
-	if (status == IBV_WC_REM_ACCESS_ERR)
-		return FINDING_REMOTE_ACCESS;
-	return status == IBV_WC_REM_OP_ERR && !names_memory ? FINDING_BAD_RECEIVE
-							    : FINDING_INVALID_REQUEST;
 }
 
-static enum finding_kind explain_status(struct reason *reason, struct qp *qp,
-					const struct send_wqe *wqe, enum ibv_wc_status status)
+static enum finding_kind explain(struct reason *reason, struct qp *qp, struct send_wqe *wqe,
+				 enum cause cause)
 {
-	enum finding_kind kind;
-
-	switch (status) {
-	case IBV_WC_RNR_RETRY_EXC_ERR:
+	if (cause > CAUSE_NO_RECEIVE)
+		return say_no_responder(reason, qp, wqe, cause);
+	if (cause == CAUSE_NO_RECEIVE && !qp_is_reliable(qp))
+		return say(reason, "the peer has no receive posted") ? FINDING_DROPPED
+								     : FINDING_KINDS;
+	if (cause == CAUSE_NO_RECEIVE) {
 		say(reason,
 		    "the peer, QP %#x, had no receive posted, and rnr_retry is %u. Post receives "
 		    "before the peer can send, or set rnr_retry to 7, which waits for ever",
 		    qp->attr.dest_qp_num, qp->attr.rnr_retry);
 		return FINDING_NO_RECEIVE;
-	case IBV_WC_RETRY_EXC_ERR:
-		if ((kind = explain_silence(reason, qp)) != FINDING_KINDS)
-			return kind;
-		say(reason,
-		    "the peer, QP %#x, was not ready, or was being reset, for all of the retries",
-		    qp->attr.dest_qp_num);
-		return FINDING_PEER_GONE;
-	case IBV_WC_REM_ACCESS_ERR:
-	case IBV_WC_REM_INV_REQ_ERR:
-	case IBV_WC_REM_OP_ERR:
-		kind = explain_refusal(reason, qp, wqe, status);
-		return kind == FINDING_KINDS ? explain_hearsay(reason, qp, wqe, status) : kind;
-	case IBV_WC_BAD_RESP_ERR:
-		say(reason,
-		    "the peer's answer does not fit it; the two may have different path MTUs");
-		return FINDING_INVALID_REQUEST;
-	default:
-		if (!explain_local(reason, qp, wqe))
-			say(reason, qp->type == IBV_QPT_UD
-					    ? "UDP port 4791 cannot be opened; see `adverb doctor`"
-					    : "its own keys or memory are not fit for it");
-		return FINDING_LOCAL_ERROR;
 	}
+	if (cause < FIRST_REMOTE_CAUSE || cause == CAUSE_BAD_RESPONSE) {
+		explain_local(reason, qp, wqe, cause);
+	} else if (cause >= CAUSE_NAK_INVALID) {
+		explain_nak(reason, qp, wqe);
+	} else {
+		say(reason, "at the peer, QP %#x, ", qp->attr.dest_qp_num);
+		say_cause(reason, cause);
+	}
+	return kind_of_refusal(cause);
 }
 
-void explain_failed_request(struct qp *qp, enum ibv_wc_status status)
+void explain_failed_request(struct qp *qp, enum cause cause, enum ibv_wc_status status)
 {
-	const struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.done);
+	struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.done);
 	const struct stack *stack = request_stack(qp, qp->sq.done);
-	enum finding_kind kind = FINDING_INJECTED;
-	struct flight *flight =
-		qp->inspected.flights ? flight_at(qp, qp->sq.done) : &(struct flight){ 0 };
 	struct reason reason = { 0 };
 
-	if (flight->explained)
+	if (qp->inspected.explained_until == qp->sq.done + 1)
 		return;
-	flight->explained = qp->inspected.explained = true;
+	qp->inspected.explained_until = qp->sq.done + 1;
+	qp->inspected.explained = true;
 	say_request(&reason, qp, wqe);
 	say(&reason,
 	    " failed with %s (%d): ", status < STATUS_COUNT ? status_names[status] : "status",
 	    status);
-	if (flight->doom == status || (ports_are_down && status == IBV_WC_RETRY_EXC_ERR))
-		say(&reason, "ADVERB_FAULT asked for it");
-	else
-		kind = explain_status(&reason, qp, wqe, status);
+
+	enum finding_kind kind =
+		explain(&reason, qp, wqe,
+			ports_are_down && cause > CAUSE_NO_RECEIVE ? CAUSE_INJECTED : cause);
+
 	end_sentence(&reason);
 	/* Two programs that end together may well leave a last request that nobody waits for. */
 	if (kind == FINDING_PEER_GONE)
@@ -173,43 +106,34 @@ void explain_failed_request(struct qp *qp, enum ibv_wc_status status)
 		report(kind, stack, &reason);
 }
 
-void explain_lost_request(struct qp *qp)
+void explain_lost_request(struct qp *qp, enum cause cause)
 {
-	const struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next);
+	struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next);
 	struct reason reason = { 0 };
-	enum finding_kind kind;
 
 	say_request(&reason, qp, wqe);
 	say(&reason, " completes, and nothing arrives: ");
-	if (qp->type == IBV_QPT_UD) {
-		kind = explain_lost_datagram(&reason, qp, wqe);
-	} else {
-		kind = explain_silence(&reason, qp);
-		if (kind == FINDING_KINDS)
-			kind = explain_refusal(&reason, qp, wqe, IBV_WC_SUCCESS);
-	}
-	if (kind == FINDING_KINDS)
-		say(&reason, qp->type == IBV_QPT_UD ? "the peer's process is not taking messages in"
-						    : "the peer has no receive posted");
+
+	enum finding_kind kind = explain(&reason, qp, wqe, cause);
+
 	end_sentence(&reason);
-	report(kind == FINDING_KINDS || kind == FINDING_PEER_GONE ? FINDING_DROPPED : kind,
-	       request_stack(qp, qp->sq.next), &reason);
+	report(kind == FINDING_PEER_GONE ? FINDING_DROPPED : kind, request_stack(qp, qp->sq.next),
+	       &reason);
 }
 
 /* Says why the oldest request is being tried again and again, if it is. */
 static bool explain_stall(struct reason *reason, struct qp *qp)
 {
-	enum obstacle obstacle = qp->route.transfer.obstacle;
-
-	if (qp->conn ? qp->conn->requester.rnr_tries : obstacle == OBSTACLE_NO_RECEIVE)
+	if (qp->stall.cause == CAUSE_NO_RECEIVE)
 		return say(reason, "the peer, QP %#x, has no receive posted", qp->attr.dest_qp_num);
-	return (qp->conn || obstacle == OBSTACLE_SILENCE) &&
-	       explain_silence(reason, qp) != FINDING_KINDS;
+	if (qp->stall.cause || conn_of(qp))
+		say_no_responder(reason, qp, sq_wqe(&qp->sq, qp->sq.done), qp->stall.cause);
+	return qp->stall.cause || conn_of(qp);
 }
 
 void check_stalled_requests(uint64_t now_ns)
 {
-	list_for_each(link, &node.waiting) {
+	list_for_each(link, &COMMON_SHARD->waiting) {
 		struct qp *qp = container_of(link, struct qp, waiting_link);
 		struct inspected_qp *seen = &qp->inspected;
 		struct reason reason = { 0 };

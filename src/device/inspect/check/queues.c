@@ -90,7 +90,7 @@ void check_new_receives(struct qp *qp, struct rq *rq, const struct ibv_recv_wr *
 /* Shared memory has no packets, so the message arrives all the same. */
 void check_mtu(const struct qp *qp, uint32_t position)
 {
-	const struct shared_qp *peer = qp->route.qp_link ? qp->route.responder : NULL;
+	const struct shared_qp *peer = known_responder(qp);
 	const struct send_wqe *wqe = sq_wqe(&qp->sq, position);
 
 	if (!peer || likely(peer->path_mtu == qp->attr.path_mtu) || !peer->path_mtu ||

@@ -4,7 +4,6 @@
  */
 #include "device/inspect/check/check.h"
 #include "device/inspect/check/threads.h"
-#include "device/shm/shm.h"
 
 #include <fcntl.h>
 
@@ -32,6 +31,21 @@ static void report_unarmed(struct cq *cq, const struct stack *stack)
 		cq->completion_events.delivered ? "again after each event" : "first");
 }
 
+/* See cq_pace(). A program that polls until the CQ is empty leaves nothing for that event. */
+static void check_pacing(struct cq *cq)
+{
+	if (cq->has_paced && cq_count(cq) &&
+	    (int32_t)(cq->paced_until - load_relaxed(&cq->head)) > 0)
+		reportf(FINDING_MISSED_COMPLETION, stack_capture(),
+			"The program waits for an event while its CQ holds completions from before "
+			"the "
+			"arming. One comes here, as from a card that was still finishing the "
+			"burst, but "
+			"nothing promises it. Poll the CQ until it is empty after each "
+			"ibv_req_notify_cq.");
+	cq->has_paced = false;
+}
+
 static void check_channel(struct channel *channel)
 {
 	struct cq *missed = NULL, *unarmed = NULL;
@@ -40,6 +54,7 @@ static void check_channel(struct channel *channel)
 	list_for_each(link, &channel->cqs) {
 		struct cq *cq = container_of(link, struct cq, channel_link);
 
+		check_pacing(cq);
 		/* In this order, since a peer's message turns the one into the other. */
 		armed |= cq_is_armed(cq);
 		if (cq_unread_events(cq))
@@ -61,7 +76,9 @@ void check_sleep(struct ibv_comp_channel *channel)
 {
 	if (!node_enter(to_channel(channel)->generation))
 		return;
+	lock_take(&to_channel(channel)->lock);
 	check_channel(to_channel(channel));
+	lock_drop(&to_channel(channel)->lock);
 	node_unlock();
 }
 
@@ -83,7 +100,7 @@ void check_sleepers(uint64_t now_ns)
 			seen->neglected_head = head;
 			continue;
 		}
-		if ((now_ns - seen->neglected_since_ns < THREADS_PATIENCE_NS &&
+		if ((now_ns - seen->neglected_since_ns < THREADS_TIMEOUT_NS &&
 		     !program_has_one_thread()) ||
 		    !a_thread_sleeps_on(cq->ibv.channel->fd))
 			continue;
