@@ -143,7 +143,7 @@ bool roce_transmit(struct qp *qp, bool posting);
 /* responder.c */
 void responder_take(struct conn *conn, const struct packet *packet, uint64_t now_ns);
 
-/* replies.c: what the responder sends. */
+/* responses.c: what the responder sends. */
 void reply_with_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn);
 bool reply_enqueue(struct conn *conn, const struct reply *reply);
 void reply_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns);

@@ -37,12 +37,10 @@ static void check_pacing(struct cq *cq)
 	if (cq->has_paced && cq_count(cq) &&
 	    (int32_t)(cq->paced_until - load_relaxed(&cq->head)) > 0)
 		reportf(FINDING_MISSED_COMPLETION, stack_capture(),
-			"The program waits for an event while its CQ holds completions from before "
-			"the "
-			"arming. One comes here, as from a card that was still finishing the "
-			"burst, but "
-			"nothing promises it. Poll the CQ until it is empty after each "
-			"ibv_req_notify_cq.");
+			"The program waits for an event while its CQ holds completions from "
+			"before the arming. One comes here, as from a card that was still "
+			"finishing the burst, but nothing promises it. Poll the CQ until it is "
+			"empty after each ibv_req_notify_cq.");
 	cq->has_paced = false;
 }
 
