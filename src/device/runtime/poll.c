@@ -3,9 +3,8 @@
 #include "device/shm/fast.h"
 #include "device/verbs/post.h"
 
-#define PATROL_POLLS                                                                 \
-	61U /* a prime, so that each of several CQs that are polled in turn has some \
-	     */
+/* A prime, so that each of several CQs that are polled in turn has some. */
+#define PATROL_POLLS 61U
 #define BACK_OFF_POLLS 1024U
 #define SHORT_BACK_OFF_POLLS 64U
 #define BATCH_ENTRIES 16U /* that ibv_start_poll brings in at a time */
@@ -139,7 +138,7 @@ static inline uint32_t take_many(struct cq *cq, uint32_t wanted, struct ibv_wc *
 static __attribute__((noinline)) uint32_t poll_slowly(struct shard *shard, struct cq *cq,
 						      uint32_t wanted, struct ibv_wc *wc)
 {
-	if (cq_count(cq) < wanted)
+	if (cq_count(cq) < wanted || cq_may_have_overrun(cq))
 		bring_in(shard, cq, wanted);
 	IF_CHECKING(check_completions(cq, wanted));
 
@@ -156,7 +155,8 @@ static __attribute__((noinline)) uint32_t poll_with_lock(struct cq *cq, uint32_t
 	uint32_t count = 0;
 
 	if (unlikely((cq->special && (cq->stamps || cq_is_armed(cq))) ||
-		     load_relaxed(&cq->overrun) || inspecting(INSPECT_ANY))) {
+		     load_relaxed(&cq->overrun) || inspecting(INSPECT_ANY) ||
+		     cq_may_have_overrun(cq))) {
 		count = poll_slowly(shard, cq, wanted, wc);
 	} else if (!cq_count(cq) || (count = take_many(cq, wanted, wc)) < wanted) {
 		cq->out_start = wc;

@@ -154,7 +154,7 @@ static inline void shm_poll(struct shard *shard, struct cq *cq, uint32_t wanted)
 		if (!inbox_has_news(inbox))
 			continue;
 		inbox_drain(inbox, cq, wanted);
-		if (poll_is_served(cq, wanted)) {
+		if (poll_is_served(cq, wanted) && !cq_may_have_overrun(cq)) {
 			rings->turn = next;
 			return;
 		}

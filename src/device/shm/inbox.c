@@ -146,7 +146,7 @@ static __attribute__((noinline)) enum cause check_whole(struct target to,
 	uint32_t position, slot = to.qp ? to.qp->rq.retired : 0;
 	struct extents unused;
 
-	if (to.srq ? !(to.qp && responder_find_held(to, 0, &slot)) && !rq_peek(rq, &position, &slot)
+	if (to.srq ? !responder_find_held(to, false, &slot) && !rq_peek(rq, &position, &slot)
 		   : !rq_count(&to.qp->rq))
 		return CAUSE_NO_RECEIVE;
 	return opcode_rules[record->kind].remote_access
@@ -215,11 +215,13 @@ execute_on_srq(const struct inbox *inbox, struct record *record, uint32_t payloa
 
 	if (unlikely(!to.srq))
 		return CAUSE_UNKNOWN_SRQ;
+	if (unlikely(record->flags & RECORD_HELD))
+		responder_find_held(to, true, &(uint32_t){ 0 });
 
 	enum cause cause = execute_any(&to, record, payload_bytes);
 
 	if (unlikely(consequences[cause].receive))
-		record->flags |= RECORD_LEFT_HELD;
+		record->flags |= RECORD_HELD;
 	return cause;
 }
 
@@ -319,7 +321,7 @@ static bool take_notice(const struct inbox *inbox, struct record *record)
 	uint32_t slot = notice->slot;
 
 	if (slot == SLOT_HELD && needs_receive && to.srq && to.qp &&
-	    responder_find_held(to, 0, &slot))
+	    responder_find_held(to, false, &slot))
 		to.qp->held_slot = 0;
 
 	bool has_receive = needs_receive && names_receive(&to, slot);

@@ -30,6 +30,8 @@ static int put_fragment(struct step *step)
 		extents_gather(&step->local, transfer->offset_bytes, payload, bytes);
 	if (!last)
 		record->message_bytes = step->wqe->length;
+	if (transfer->held && !transfer->offset_bytes)
+		record->flags |= RECORD_HELD;
 	transfer->offset_bytes += bytes;
 	transfer->held = true;
 	route->careful = false;
@@ -183,9 +185,8 @@ int step_send(struct step *step)
 	if (!cause && wqe->length && !transfer->assisted_bytes) {
 		route->receives_are_plain = !step->remote.at->file && !step->peer->is_self;
 		if (!step_is_mapped(step) && !guard_can_cross(step->peer)) {
-			if (transfer->claimed)
-				route_drop_transfer(step->qp);
-			transfer->needs_ring = true;
+			*transfer = (struct transfer){ .held = transfer->claimed || transfer->held,
+						       .needs_ring = true };
 			return STEP_MORE;
 		}
 	}

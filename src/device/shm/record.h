@@ -21,7 +21,7 @@ enum record_flags {
 	RECORD_RELIABLE = 2, /* it belongs to a round, and is acknowledged; see ring.h */
 	RECORD_HAS_IMM = 8, /* of a datagram */
 	RECORD_HAS_GRH = 16, /* of a datagram, whose payload then starts with it */
-	RECORD_LEFT_HELD = 32, /* the responder has declined it, and kept the SRQ's receive */
+	RECORD_HELD = 32, /* either end has taken an SRQ's receive for it, and not finished */
 };
 
 /* What all records of a connection have in common. */

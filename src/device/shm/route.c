@@ -61,10 +61,10 @@ void route_rewind(struct qp *qp, const struct record *record)
 	qp->is_fast = false;
 	route->careful = true;
 	route->sent_mark = route->outbox->ring.retired;
-	route->transfer = (struct transfer){
-		min_u32(record->offset_bytes, sq_wqe(&qp->sq, qp->sq.done)->length),
-		.held = record->offset_bytes || (record->flags & RECORD_LEFT_HELD)
-	};
+	route->transfer =
+		(struct transfer){ min_u32(record->offset_bytes,
+					   sq_wqe(&qp->sq, qp->sq.done)->length),
+				   .held = record->offset_bytes || (record->flags & RECORD_HELD) };
 	sq_defer(qp);
 }
 

@@ -57,6 +57,12 @@ static inline uint32_t cq_count(struct cq *cq)
 	return load_relaxed(&cq->tail) - load_relaxed(&cq->head);
 }
 
+/* If so, messages that have landed must enter the CQ before anything is taken out. */
+static inline bool cq_may_have_overrun(struct cq *cq)
+{
+	return cq_count(cq) && cq_count(cq) + cq->receives > (uint32_t)cq->ibv.cqe;
+}
+
 static inline bool cq_is_armed(struct cq *cq)
 {
 	return cq->special && (load_relaxed(&cq->shared->notify) & CQ_ARMED);

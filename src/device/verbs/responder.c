@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-bool responder_find_held(struct target to, uint32_t offset_bytes, uint32_t *slot)
+bool responder_find_held(struct target to, bool searches, uint32_t *slot)
 {
 	const struct rq_view *view = &to.srq->rq.view;
 	uint32_t *hint = to.qp ? &to.qp->held_slot : &to.srq->held_slot;
@@ -11,7 +11,7 @@ bool responder_find_held(struct target to, uint32_t offset_bytes, uint32_t *slot
 	*slot = *hint - 1;
 	if (*hint && *slot <= view->mask && rq_holder(view, *slot) == target_holder(&to))
 		return true;
-	*hint = offset_bytes && rq_find_held(view, target_holder(&to), slot) ? *slot + 1 : 0;
+	*hint = searches && rq_find_held(view, target_holder(&to), slot) ? *slot + 1 : 0;
 	return *hint;
 }
 

@@ -64,7 +64,7 @@ RESPONDER_INLINE enum cause responder_check_access(const struct target *to, uint
 }
 
 /* The receive that the rest of a message goes to, or that UC keeps after losing part of one. */
-bool responder_find_held(struct target to, uint32_t offset_bytes, uint32_t *slot);
+bool responder_find_held(struct target to, bool searches, uint32_t *slot);
 
 /* False if there is none. Unless it is completed, the receive stays the next for this QP. */
 RESPONDER_INLINE bool responder_take_receive(const struct target *to, uint32_t offset_bytes,
@@ -76,9 +76,9 @@ RESPONDER_INLINE bool responder_take_receive(const struct target *to, uint32_t o
 	}
 
 	const struct rq_view *view = &to->srq->rq.view;
-	uint32_t position = 0, held;
+	uint32_t position = 0, held, *hint = to->qp ? &to->qp->held_slot : &to->srq->held_slot;
 
-	if (unlikely(offset_bytes || (to->qp && to->qp->held_slot))) {
+	if (unlikely(offset_bytes || *hint)) {
 		bool found = responder_find_held(*to, offset_bytes, &held);
 
 		*slot = held;
@@ -90,7 +90,7 @@ RESPONDER_INLINE bool responder_take_receive(const struct target *to, uint32_t o
 			return false;
 	while (unlikely(!rq_claim(view, position, *slot, target_holder(to))));
 	store_relaxed(&view->shared->taken, position + 1);
-	*(to->qp ? &to->qp->held_slot : &to->srq->held_slot) = *slot + 1;
+	*hint = *slot + 1;
 	srq_check_limit(to->srq);
 	return true;
 }
