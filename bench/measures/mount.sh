@@ -5,7 +5,8 @@
 
 # mounted adverb|sshfs MEASURE...: with the mount on $scratch/mnt, and its supervisor as $mounter.
 mounted() {
-	local status=0 command
+	# shellcheck disable=SC2034 # pair_start reads it; sshfs can take minutes over many small writes
+	local status=0 command PAIR_SECONDS=900
 
 	prepare memory && mkdir -p "$scratch/mnt" || return
 	if [[ $1 == adverb ]]; then

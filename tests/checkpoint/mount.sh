@@ -78,6 +78,22 @@ test_a_tree_keeps_its_names_modes_and_times() {
 	holds mnt/copy/large short
 }
 
+# As an archive's writer does. By then the pages of the start have left the cache.
+test_a_long_stream_can_go_back_to_its_header() {
+	local place
+
+	serve
+	mount_on mnt "$at"
+	for place in . mnt; do
+		python3 -c 'import random, sys
+with open(sys.argv[1], "wb") as file:
+    file.write(random.Random(1).randbytes(30000000))
+    file.seek(10)
+    file.write(b"header")' $place/archive
+	done
+	cmp archive dir/archive
+}
+
 test_a_new_file_shows_on_the_server_only_whole() {
 	serve
 	mount_on mnt "$at"

@@ -14,7 +14,7 @@
 struct outcome {
 	uint32_t pending;
 	int error; /* the first */
-	uint16_t flags; /* of all replies */
+	_Atomic uint16_t flags; /* of all replies */
 	_Atomic uint64_t pulled_bytes; /* as those with REPLY_PULLED say */
 	char text[ERROR_TEXT_BYTES];
 };

@@ -66,7 +66,7 @@ enum request_flags {
 	REQUEST_STREAM = 1 << 2, /* OP_CREATE: the size is not known */
 	REQUEST_MANIFEST = 1 << 3, /* OP_CREATE: the rank's manifest */
 	REQUEST_JOBS = 1 << 4, /* OP_OPEN: the list of jobs */
-	REQUEST_SYNC = 1 << 5, /* OP_CLOSE: sync the file. OP_PUBLISH: its directory too */
+	REQUEST_SYNC = 1 << 5, /* OP_CLOSE: sync the file */
 	REQUEST_AT_MOST = 1 << 6, /* OP_RESTORE: the highest number up to the one given */
 	REQUEST_AFRESH = 1 << 7, /* OP_RESTORE: forget what earlier checks found */
 	REQUEST_MAY_BE_EMPTY = 1 << 8, /* OP_COMMIT */

@@ -7,6 +7,9 @@
 
 #include "checkpoint/format/names.h"
 
+/* How far behind a stream's end its pages are evicted, and how many at least. */
+#define EVICTION_BYTES (4 * MIB)
+
 static struct adv_store *store_of(const struct file *file)
 {
 	return file->link->side.store;
@@ -164,11 +167,11 @@ static void send_mode(struct adv_mount *mount, struct node *node, mode_t mode)
 }
 
 /* `name` is what a draft is to be called, in place of its own. */
-static int publish(struct adv_mount *mount, struct node *node, uint16_t flags, const char *name)
+static int publish(struct adv_mount *mount, struct node *node, const char *name)
 {
 	struct file *file = node->file;
 	struct request request = { .op = OP_PUBLISH,
-				   .flags = flags | (file->owes_time ? REQUEST_TIME : 0),
+				   .flags = file->owes_time ? REQUEST_TIME : 0,
 				   .handle = file->handle,
 				   .attributes = { .modified_s = file->time.tv_sec,
 						   .modified_ns = (uint32_t)file->time.tv_nsec },
@@ -245,6 +248,7 @@ int file_open(struct adv_mount *mount, struct node *node, int flags, mode_t new_
 					     .is_writing =
 						     (flags & O_ACCMODE) != O_RDONLY || new_mode };
 		list_append(&node->file->openings, &opening->node);
+		node->file->has_had_reader |= (flags & O_ACCMODE) != O_WRONLY;
 		node_hold(mount, node);
 		*result = opening;
 	} else {
@@ -279,13 +283,32 @@ static int write_block(struct adv_mount *mount, struct node *node, struct fuse_b
 	return 0;
 }
 
+/*
+ * A checkpoint is not read back, so its pages would only crowd the job's out. The writer then uses
+ * the same few pages again, which is faster too. Of a file that is written out of order less is
+ * evicted.
+ */
+static struct range find_spent(struct adv_mount *mount, struct file *file, uint64_t offset,
+			       uint64_t bytes)
+{
+	uint64_t front = min_u64(file->written_bytes, offset), start = file->evicted_bytes;
+
+	file->written_bytes += bytes;
+	if (file->has_had_reader || front < start + 2 * EVICTION_BYTES ||
+	    atomic_exchange(&mount->is_evicting, true))
+		return (struct range){ 0 };
+	file->evicted_bytes = front - EVICTION_BYTES;
+	return (struct range){ start, file->evicted_bytes - start };
+}
+
 int file_write(struct adv_mount *mount, struct node *node, struct fuse_bufvec *data,
-	       uint64_t offset)
+	       uint64_t offset, struct range *spent)
 {
 	uint64_t end = offset + fuse_buf_size(data);
 	int error;
 
 	pthread_mutex_lock(&node->file_lock);
+	*spent = find_spent(mount, node->file, offset, end - offset);
 	error = file_connect(mount, node);
 	for (; !error && offset < end; offset += BLOCK_BYTES)
 		error = write_block(mount, node, data, offset,
@@ -306,7 +329,7 @@ static int set_aside(struct adv_mount *mount, struct node *node)
 	snprintf(name, sizeof(name), ".%.240s.unfinished", path_leaf(path));
 	mount_notice(mount, "the writer of " PATH_FORMAT " was killed; what it wrote is in '%s'",
 		     path, name);
-	error = publish(mount, node, 0, name);
+	error = publish(mount, node, name);
 	node_unname(mount, node);
 	return error;
 }
@@ -322,7 +345,7 @@ static int settle(struct adv_mount *mount, struct node *node, bool is_killed)
 	error = file_connect(mount, node);
 	if (error || has_writer(file))
 		return error ?: await_changes(mount, node);
-	return is_killed && file->is_draft ? set_aside(mount, node) : publish(mount, node, 0, NULL);
+	return is_killed && file->is_draft ? set_aside(mount, node) : publish(mount, node, NULL);
 }
 
 int file_flush(struct adv_mount *mount, struct node *node, struct opening *opening, pid_t pid)
@@ -347,7 +370,7 @@ int file_sync(struct adv_mount *mount, struct node *node)
 
 	pthread_mutex_lock(&node->file_lock);
 	if (node->file && !(error = file_connect(mount, node)) && node->file->is_writable)
-		error = publish(mount, node, REQUEST_SYNC, NULL);
+		error = publish(mount, node, NULL);
 	pthread_mutex_unlock(&node->file_lock);
 	return error;
 }

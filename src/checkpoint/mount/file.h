@@ -10,6 +10,10 @@
 #include "checkpoint/client/fetcher.h"
 #include "checkpoint/mount/mount.h"
 
+struct range {
+	uint64_t offset, bytes;
+};
+
 /* One open(). */
 struct opening {
 	struct list node;
@@ -28,6 +32,9 @@ struct file {
 	bool owes_time; /* the kernel has given `time`, which the server gets after the writes */
 	struct timespec time;
 	struct outcome outcome;
+	bool has_had_reader;
+	uint64_t written_bytes,
+		evicted_bytes; /* in all; and from its start, out of the page cache */
 
 	struct fetcher fetcher; /* unless it is writable */
 	struct extent block; /* the last that was fetched, if its chunk could be kept */
@@ -37,8 +44,9 @@ struct file {
 /* file.c. `new_mode` is 0 unless the file is to be made. */
 int file_open(struct adv_mount *mount, struct node *node, int flags, mode_t new_mode, pid_t pid,
 	      struct opening **opening);
+/* May set `spent` to a part that the caller is to evict from the page cache; see `is_evicting`. */
 int file_write(struct adv_mount *mount, struct node *node, struct fuse_bufvec *data,
-	       uint64_t offset);
+	       uint64_t offset, struct range *spent);
 /* One close(), by that process. */
 int file_flush(struct adv_mount *mount, struct node *node, struct opening *opening, pid_t pid);
 int file_sync(struct adv_mount *mount, struct node *node);

@@ -69,6 +69,9 @@ struct adv_mount {
 	uid_t user; /* to whom every file seems to belong */
 	gid_t group;
 
+	/* One thread evicts pages at a time, since the kernel may wait for the others to write one.
+	 */
+	atomic_bool is_evicting;
 	pthread_rwlock_t names; /* a rename holds it alone, and whatever uses a path shares it */
 	pthread_mutex_t link_lock;
 	struct link *link; /* NULL while there is none */

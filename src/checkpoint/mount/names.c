@@ -178,6 +178,16 @@ int name_create(struct adv_mount *mount, struct node *parent, const char *name, 
 	return error;
 }
 
+static int sync_parent(struct adv_mount *mount, const char *path)
+{
+	char parent[PATH_ROOM];
+
+	snprintf(parent, sizeof(parent), "%.*s", (int)(path_leaf(path) - path), path);
+	path_strip_slashes(parent);
+	return link_call(mount, &(struct request){ .op = OP_SETTLE, .path = parent }, NULL, NULL);
+}
+
+/* It is synced at once, so that an fsync() of a file in it need not look further up. */
 static int make_directory(struct adv_mount *mount, struct request *request)
 {
 	struct reply reply;
@@ -188,7 +198,7 @@ static int make_directory(struct adv_mount *mount, struct request *request)
 	/* The server's umask is not the caller's. */
 	request->op = OP_CHANGE_PATH;
 	request->flags = REQUEST_MODE;
-	return link_call(mount, request, NULL, NULL);
+	return link_call(mount, request, NULL, NULL) ?: sync_parent(mount, request->path);
 }
 
 int name_make(struct adv_mount *mount, struct node *parent, const char *name, mode_t mode,
@@ -305,17 +315,21 @@ int name_rename(struct adv_mount *mount, struct node *parent, const char *name,
 	return error;
 }
 
-int name_sync_directory(struct adv_mount *mount, struct node *node)
+int name_sync(struct adv_mount *mount, struct node *node)
 {
+	bool is_directory = S_ISDIR(node_facts(mount, node).attributes.mode);
+	int error = is_directory ? 0 : file_sync(mount, node);
 	char path[PATH_ROOM];
-	int error;
 
-	if (node->kind != NODE_PLAIN)
-		return 0;
+	if (error || node->kind != NODE_PLAIN)
+		return error;
 	pthread_rwlock_rdlock(&mount->names);
-	error = node_path(mount, node, NULL, path)
-			?: link_call(mount, &(struct request){ .op = OP_SETTLE, .path = path },
-				     NULL, NULL);
+	/* Without a path, it has no name to be lost. */
+	if (!node_path(mount, node, NULL, path))
+		error = is_directory ? link_call(mount,
+						 &(struct request){ .op = OP_SETTLE, .path = path },
+						 NULL, NULL)
+				     : sync_parent(mount, path);
 	pthread_rwlock_unlock(&mount->names);
 	return error;
 }

@@ -21,4 +21,5 @@ int name_link(struct adv_mount *mount, struct node *old, struct node *parent, co
 int name_remove(struct adv_mount *mount, struct node *parent, const char *name, bool is_directory);
 int name_rename(struct adv_mount *mount, struct node *parent, const char *name,
 		struct node *new_parent, const char *new_name, bool may_replace);
-int name_sync_directory(struct adv_mount *mount, struct node *node);
+/* Syncs a directory; or a file, and then the directory that has its name. */
+int name_sync(struct adv_mount *mount, struct node *node);

@@ -264,14 +264,21 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t of
 static void on_write(fuse_req_t request, fuse_ino_t inode, struct fuse_bufvec *data, off_t offset,
 		     struct fuse_file_info *info)
 {
+	struct adv_mount *mount = mount_of(request);
 	size_t bytes = fuse_buf_size(data);
-	int error = file_write(mount_of(request), node_in(request, inode), data, (uint64_t)offset);
+	struct range spent;
+	int error = file_write(mount, node_of(mount, inode), data, (uint64_t)offset, &spent);
 
 	(void)info;
 	if (error)
 		answer(request, error);
 	else
 		fuse_reply_write(request, bytes);
+	if (spent.bytes) {
+		fuse_lowlevel_notify_inval_inode(mount->session, inode, (off_t)spent.offset,
+						 (off_t)spent.bytes);
+		mount->is_evicting = false;
+	}
 }
 
 static void on_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
@@ -285,7 +292,7 @@ static void on_fsync(fuse_req_t request, fuse_ino_t inode, int only_data,
 {
 	(void)only_data;
 	(void)info;
-	answer(request, file_sync(mount_of(request), node_in(request, inode)));
+	answer(request, name_sync(mount_of(request), node_in(request, inode)));
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
@@ -361,14 +368,6 @@ static void on_releasedir(fuse_req_t request, fuse_ino_t inode, struct fuse_file
 	answer(request, 0);
 }
 
-static void on_fsyncdir(fuse_req_t request, fuse_ino_t inode, int only_data,
-			struct fuse_file_info *info)
-{
-	(void)only_data;
-	(void)info;
-	answer(request, name_sync_directory(mount_of(request), node_in(request, inode)));
-}
-
 struct measuring {
 	const char *path;
 	struct space space;
@@ -432,6 +431,6 @@ const struct fuse_lowlevel_ops mount_operations = {
 	.opendir = on_opendir,
 	.readdir = on_readdir,
 	.releasedir = on_releasedir,
-	.fsyncdir = on_fsyncdir,
+	.fsyncdir = on_fsync,
 	.statfs = on_statfs,
 };

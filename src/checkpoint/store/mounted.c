@@ -27,18 +27,8 @@ int do_edit(struct operation *operation)
 		return fail(-EINVAL, PATH_FORMAT " is not a regular file", handle->path);
 	reply_describe(operation->reply, &status);
 	handle->output.charged_bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
-	handle->output.partial.directory = operation->directory;
-	operation->directory = -1;
+	handle->output.partial.directory = -1;
 	return 0;
-}
-
-static int sync_parent(const struct partial *partial)
-{
-	int fd = openat(partial->directory, ".", OPEN_DIRECTORY);
-	int result = fd < 0 ? -1 : directory_sync(fd);
-
-	close_if_open(fd);
-	return result;
 }
 
 static int require_plain_output(const struct handle *handle)
@@ -64,8 +54,6 @@ int do_publish(struct operation *operation)
 	if (*partial->name &&
 	    partial_rename(partial, *request->path ? request->path : path_leaf(handle->path)))
 		return operation_failed(operation, "give its name to");
-	if (request->flags & REQUEST_SYNC && sync_parent(partial))
-		return operation_failed(operation, "sync the directory of");
 	return operation_describe(operation, handle->fd);
 }
 

@@ -192,7 +192,7 @@ void output_release(struct session *session, struct handle *handle)
 		/* On a full disk, the space is worth more than the head start. */
 		if (!handle->output.keep || handle->error == -ENOSPC || handle->error == -EDQUOT)
 			partial_remove(&handle->output.partial);
-		close(handle->output.partial.directory);
+		close_if_open(handle->output.partial.directory);
 		return;
 	}
 	if (!handle->output.finished) {
