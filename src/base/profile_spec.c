@@ -10,13 +10,22 @@
 static const struct {
 	const char *name, *items;
 } cards[] = {
-	{ "connectx-roce", "gid=3" },
-	{ "e810", "inline=101,sge=6,depth=8127,cqe=1048574,reads=8,gid=1,no-atomics,no-uc,no-xrc,"
-		  "no-srq,no-timestamps" },
-	{ "netxtreme", "inline=96,sge=6,gid=3,no-uc,no-xrc,no-timestamps" },
-	{ "fastlinq", "inline=256,sge=4,depth=32767,gid=3,no-uc,no-timestamps" },
-	{ "minimal", "inline=0,sge=1,depth=256,cqe=4095,reads=1,mtu=1024,gid=3,no-atomics,no-uc,"
-		     "no-xrc,no-srq,no-timestamps,no-windows" },
+	{ "connectx-roce", "gid=3,arp" },
+	{ "e810",
+	  "inline=101,sge=6,depth=8127,cqe=1048574,reads=8,gid=1,arp,no-atomics,no-uc,no-xrc,"
+	  "no-srq,no-timestamps,no-reset" },
+	{ "netxtreme", "inline=96,sge=6,gid=3,arp,no-uc,no-xrc,no-timestamps,no-resize-cq" },
+	{ "fastlinq", "inline=256,sge=4,depth=32767,gid=3,arp,no-uc,no-timestamps,no-resize-cq,"
+		      "no-last-wqe" },
+	{ "siw", "inline=80,sge=6,depth=32768,iwarp,no-atomics,no-timestamps,no-windows,"
+		 "no-resize-cq,no-last-wqe" },
+	{ "erdma", "inline=96,sge=6,depth=8192,iwarp,no-atomics,no-srq,no-timestamps,no-windows,"
+		   "no-resize-cq" },
+	{ "efa", "inline=32,sge=2,signal-all,gid-only,no-rc,no-uc,no-srq,no-atomics,no-timestamps,"
+		 "no-windows,no-resize-cq" },
+	{ "minimal",
+	  "inline=0,sge=1,depth=256,cqe=4095,reads=1,mtu=1024,gid=3,arp,no-atomics,no-uc,"
+	  "no-xrc,no-srq,no-timestamps,no-windows,no-resize-cq,no-reset" },
 };
 
 static const struct {
@@ -29,6 +38,14 @@ static const struct {
 	{ "no-srq", CARD_SRQ | CARD_XRC },
 	{ "no-timestamps", CARD_TIMESTAMPS },
 	{ "no-windows", CARD_WINDOWS },
+	{ "no-rc", CARD_RC | CARD_XRC },
+	{ "no-resize-cq", CARD_RESIZE_CQ },
+	{ "no-last-wqe", CARD_LAST_WQE },
+	{ "no-reset", CARD_RESET },
+	{ "signal-all", CARD_UNSIGNALLED },
+	{ "gid-only", CARD_LIDS },
+	{ "arp", CARD_QUICK_AH },
+	{ "iwarp", CARD_IB_TRANSPORT | CARD_UD | CARD_UC | CARD_XRC },
 };
 
 static bool read_limit(const char **text, uint32_t least, uint32_t *limit)

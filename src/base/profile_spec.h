@@ -10,6 +10,15 @@ enum card_feature {
 	CARD_SRQ = 1 << 3,
 	CARD_TIMESTAMPS = 1 << 4,
 	CARD_WINDOWS = 1 << 5,
+	CARD_RC = 1 << 6,
+	CARD_UD = 1 << 7,
+	CARD_RESIZE_CQ = 1 << 8,
+	CARD_LAST_WQE = 1 << 9,
+	CARD_RESET = 1 << 10,
+	CARD_UNSIGNALLED = 1 << 11, /* datagrams */
+	CARD_LIDS = 1 << 12,
+	CARD_QUICK_AH = 1 << 13, /* ibv_create_ah() that does not wait for ARP */
+	CARD_IB_TRANSPORT = 1 << 14, /* a card without it is iWARP */
 };
 
 struct card {

@@ -196,10 +196,11 @@ const struct setting settings[SETTING_COUNT] = {
 		.option = "profile",
 		.placeholder = "LIST",
 		.help = "take another card's limits, as in e810, minimal or inline=0,no-xrc",
-		.expected = "a comma-separated list of cards (connectx-roce, e810, fastlinq, netxtreme, "
-			    "minimal), limits (inline=N, sge=N, depth=N, cqe=N, reads=N, mtu=256 to 4096, "
-			    "gid=0 to 16) and gaps (no-atomics, no-uc, no-xrc, no-srq, no-timestamps, "
-			    "no-windows)",
+		.expected = "a comma-separated list of cards (connectx-roce, e810, efa, erdma, fastlinq, "
+			    "netxtreme, siw, minimal), limits (inline=N, sge=N, depth=N, cqe=N, reads=N, "
+			    "mtu=256 to 4096, gid=0 to 16), gaps (no-atomics, no-rc, no-uc, no-xrc, no-srq, "
+			    "no-timestamps, no-windows, no-resize-cq, no-last-wqe, no-reset) and habits "
+			    "(arp, gid-only, iwarp, signal-all)",
 		.accepts = accepts_profile,
 	},
 	[SETTING_TIMEOUT_SCALE] = {

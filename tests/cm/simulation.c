@@ -187,6 +187,18 @@ bool host_binds_ipv6_only(void)
 	return false;
 }
 
+bool host_owns_qps(void)
+{
+	return false;
+}
+
+int host_move_qp(uint32_t qp_num, const struct ib_uverbs_qp_attr *attr)
+{
+	(void)qp_num;
+	(void)attr;
+	return EINVAL;
+}
+
 int host_route(struct cm_address *source, const struct cm_address *destination)
 {
 	if (!gid_is_ipv4(&destination->ip))

@@ -30,3 +30,7 @@ add_fabric_test(engine.wakeups_soak soak CONFIGURATIONS soak
 set_tests_properties(engine.wakeups_soak PROPERTIES TIMEOUT 3600)
 
 add_fabric_test(engine.examples engine COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh)
+
+add_executable(engine-probes ../interop/probes.c)
+adverb_link_device(engine-probes adverb)
+add_fabric_test(engine.cards "engine;no-sanitizer" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cards.sh)

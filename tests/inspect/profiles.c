@@ -4,6 +4,7 @@
 #include "kit.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 static struct end a, b;
 
@@ -101,16 +102,80 @@ static void the_first_device_is_roce_with_its_gid_at_index_3(void)
 	end_close(&a);
 }
 
+static void a_qp_cannot_be_reset_nor_a_cq_resized(void)
+{
+	pair_open(&a, &b, (struct plan){ 0 });
+	require(ibv_resize_cq(a.cq, 500) == EOPNOTSUPP);
+	require(!ibv_modify_qp(a.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+			       IBV_QP_STATE));
+	require(a.qp->state == IBV_QPS_ERR);
+	require(ibv_modify_qp(a.qp,
+			      &(struct ibv_qp_attr){ .qp_state = IBV_QPS_INIT, .port_num = 1 },
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+				      IBV_QP_ACCESS_FLAGS) == EINVAL);
+	pair_close(&a, &b);
+}
+
+static void no_event_says_that_a_qp_has_left_its_srq(void)
+{
+	end_open(&a, (struct plan){ 0 });
+
+	struct ibv_srq *srq =
+		ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } });
+	struct ibv_qp *qp = ibv_create_qp(
+		a.pd,
+		&(struct ibv_qp_init_attr){
+			.send_cq = a.cq, .recv_cq = a.cq, .srq = srq, .qp_type = IBV_QPT_RC });
+
+	require(qp &&
+		!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
+	require(!poll(&(struct pollfd){ .fd = a.context->async_fd, .events = POLLIN }, 1, 0));
+	require(!ibv_destroy_qp(qp) && !ibv_destroy_srq(srq));
+	end_close(&a);
+}
+
+static void datagrams_need_a_signal_and_a_grh_and_there_is_no_rc(void)
+{
+	struct ibv_ah_attr path = { .port_num = 1 };
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND }, *bad;
+
+	end_open(&a, (struct plan){ .type = IBV_QPT_UD });
+	require(!try_change(&a, change_to_rtr(&a, &a)) && !try_change(&a, change_to_rts(&a)));
+	require(!a.port.lid && a.port.link_layer == IBV_LINK_LAYER_UNSPECIFIED);
+	require(error_of_qp(IBV_QPT_RC, (struct ibv_qp_cap){ 1, 1, 1, 1, 0 }) == EOPNOTSUPP);
+	require(!ibv_create_ah(a.pd, &path) && errno == EINVAL);
+	path.is_global = 1;
+	require(!ibv_query_gid(a.context, 1, 0, &path.grh.dgid));
+	require((send.wr.ud.ah = ibv_create_ah(a.pd, &path)));
+	require(ibv_post_send(a.qp, &send, &bad) == EINVAL);
+	send.send_flags = IBV_SEND_SIGNALED;
+	require(!ibv_post_send(a.qp, &send, &bad) && !ibv_destroy_ah(send.wr.ud.ah));
+	end_close(&a);
+}
+
+static void a_qp_cannot_be_connected_by_hand_and_there_is_no_ud(void)
+{
+	end_open(&a, (struct plan){ 0 });
+	require(a.context->device->transport_type == IBV_TRANSPORT_IWARP);
+	require(try_change(&a, change_to_rtr(&a, &a)) == EINVAL);
+	require(error_of_qp(IBV_QPT_UD, (struct ibv_qp_cap){ 1, 1, 1, 1, 0 }) == EOPNOTSUPP);
+	end_close(&a);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
 		SCENE(sizes_stop_where_they_are_reported, "depth=100, sge=3, cqe=500, inline=24"),
 		SCENE(sizes_stop_where_they_are_reported,
-		      "depth=100,sge=3,cqe=500,inline=24,netxtreme,no-uc"),
+		      "depth=100,sge=3,cqe=500,inline=24,connectx-roce,no-uc"),
 		SCENE(reads_and_mtu_are_limited, "reads=2,mtu=512"),
 		SCENE(a_limit_is_never_raised, "sge=30"),
 		SCENE(missing_features_are_neither_shown_nor_served, "minimal"),
 		SCENE(the_first_device_is_roce_with_its_gid_at_index_3, "connectx-roce"),
+		SCENE(a_qp_cannot_be_reset_nor_a_cq_resized, "no-reset,no-resize-cq"),
+		SCENE(no_event_says_that_a_qp_has_left_its_srq, "no-last-wqe"),
+		SCENE(datagrams_need_a_signal_and_a_grh_and_there_is_no_rc, "efa"),
+		SCENE(a_qp_cannot_be_connected_by_hand_and_there_is_no_ud, "siw"),
 	};
 
 	return play_apart("ADVERB_PROFILE", scenes, ARRAY_SIZE(scenes), argc > 1 ? argv[1] : NULL);

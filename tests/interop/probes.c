@@ -1,6 +1,6 @@
 /*
- * What the kernel's drivers deny the library and the software device does not, for library.sh.
- * usage: probes many|close|reset|dead
+ * What poorer cards make hard for the library: for the kernel's drivers, and for the profiles.
+ * usage: probes many|close|reset|dead|arp [DEVICE]
  */
 #include <adverb/endpoint.h>
 #include <errno.h>
@@ -11,6 +11,7 @@
 
 #define GID_END_AT 23 /* in an address */
 
+static struct adv_device *device;
 static struct adv_engine *engine;
 
 static void expect(bool holds, const char *what)
@@ -108,7 +109,7 @@ static void send_to_a_dead_host(void)
 	struct adv_queue *queue;
 	double longest_s = 0;
 
-	check(adv_domain_create(NULL, &domain));
+	check(adv_domain_create(ADV_OPTIONS(adv_domain_options, .device = device), &domain));
 	check(adv_queue_create(domain, &queue));
 	check(adv_endpoint_create(domain,
 				  ADV_OPTIONS(adv_endpoint_options, .send_queue = queue,
@@ -129,6 +130,21 @@ static void send_to_a_dead_host(void)
 	expect(longest_s < 0.9, "no call waits for ARP");
 	puts(adv_result_explain(result.error));
 	check(adv_endpoint_destroy(endpoint));
+	check(adv_queue_destroy(queue));
+	check(adv_domain_destroy(domain));
+}
+
+/* The wait that the endpoint is spared. */
+static void wait_for_arp(void)
+{
+	struct adv_address address;
+	struct adv_peer *peer;
+	struct adv_qp *qp;
+
+	check(adv_qp_create(engine, ADV_OPTIONS(adv_qp_options, .transport = ADV_UD), &qp));
+	adv_qp_address(qp, &address);
+	address.bytes[GID_END_AT] = 98;
+	expect(adv_peer_create(qp, &address, &peer) == -ETIMEDOUT, "ARP times out");
 }
 
 int main(int argc, char **argv)
@@ -139,16 +155,20 @@ int main(int argc, char **argv)
 	} probes[] = { { "many", outgrow_the_cq },
 		       { "close", close_on_an_srq },
 		       { "reset", reset_and_connect_again },
-		       { "dead", send_to_a_dead_host } };
+		       { "dead", send_to_a_dead_host },
+		       { "arp", wait_for_arp } };
 
-	for (size_t i = 0; argc == 2 && i < sizeof(probes) / sizeof(*probes); i++) {
+	for (size_t i = 0; argc >= 2 && i < sizeof(probes) / sizeof(*probes); i++) {
 		if (strcmp(argv[1], probes[i].name) != 0)
 			continue;
-		check(adv_engine_create(ADV_OPTIONS(adv_engine_options, .wait = ADV_WAIT_EVENT),
-					&engine));
+		check(adv_device_open(ADV_OPTIONS(adv_device_options, .name = argv[2]), &device));
+		check(adv_engine_create(
+			ADV_OPTIONS(adv_engine_options, .device = device, .wait = ADV_WAIT_EVENT),
+			&engine));
 		probes[i].run();
-		return check(adv_engine_destroy(engine));
+		check(adv_engine_destroy(engine));
+		return check(adv_device_close(device));
 	}
-	fputs("usage: probes many|close|reset|dead\n", stderr);
+	fputs("usage: probes many|close|reset|dead|arp [DEVICE]\n", stderr);
 	return 2;
 }

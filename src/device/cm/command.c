@@ -4,6 +4,7 @@
 #include "device/cm/binding.h"
 #include "device/cm/connection.h"
 #include "device/cm/exchange.h"
+#include "device/cm/iwarp.h"
 #include "device/cm/multicast.h"
 #include "device/cm/path.h"
 
@@ -148,7 +149,7 @@ static int accept_id(struct call *call)
 
 	if (!error)
 		call->id->cookie = call->in.accept.uid;
-	return error;
+	return error ?: iwarp_connect_qp(call->id);
 }
 
 static int reject_id(struct call *call)
@@ -165,12 +166,19 @@ static int disconnect_id(struct call *call)
 
 static int init_qp_attr(struct call *call)
 {
-	return path_qp_attributes(call->id, call->in.init_qp_attr.qp_state, &call->out.qp_attr);
+	int error =
+		path_qp_attributes(call->id, call->in.init_qp_attr.qp_state, &call->out.qp_attr);
+
+	iwarp_adapt_attributes(&call->out.qp_attr);
+	return error;
 }
 
 static int get_event(struct call *call)
 {
-	return channel_take(call->channel, &call->out.event) ? 0 : EAGAIN;
+	if (!channel_take(call->channel, &call->out.event))
+		return EAGAIN;
+	iwarp_adapt_event(&call->out.event);
+	return 0;
 }
 
 static bool set_tos(struct cm_id *id, int value)

@@ -25,6 +25,10 @@ bool host_binds_ipv6_only(void);
 /* Finds the route, and fills in `source` if that is a wildcard. Returns 0 or an errno. */
 int host_route(struct cm_address *source, const struct cm_address *destination);
 
+/* Whether the manager moves the program's QPs, as on iWARP; and doing so. 0 or an errno. */
+bool host_owns_qps(void);
+int host_move_qp(uint32_t qp_num, const struct ib_uverbs_qp_attr *attr);
+
 /* The channel has one more event; `first` if it had none. */
 void host_announce_event(struct cm_channel *channel, bool first);
 /* The channel has no event left. */

@@ -26,9 +26,10 @@ void profile_configure(void)
 
 bool card_lacks(enum card_feature feature)
 {
-	/* In the order of the bits. */
+	/* In the order of the bits. The rest are habits, and nothing asks for them. */
 	static const char *const names[] = { "atomics", "UC",	      "XRC",
-					     "SRQs",	"timestamps", "memory windows" };
+					     "SRQs",	"timestamps", "memory windows",
+					     "RC",	"UD",	      "ibv_resize_cq" };
 
 	return (card.lacks & feature) &&
 	       refusal(EOPNOTSUPP, "the card profile has no %s", names[__builtin_ctz(feature)]);
@@ -37,8 +38,9 @@ bool card_lacks(enum card_feature feature)
 uint32_t card_missing_opcodes(void)
 {
 	uint32_t atomics = 1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD;
+	uint32_t immediates = 1U << IBV_WR_SEND_WITH_IMM | 1U << IBV_WR_RDMA_WRITE_WITH_IMM;
 
-	return (card.lacks & CARD_ATOMICS ? atomics : 0) |
+	return (card.lacks & CARD_ATOMICS ? atomics : 0) | (card_is_iwarp() ? immediates : 0) |
 	       (card.lacks & CARD_WINDOWS ? 1U << IBV_WR_BIND_MW : 0);
 }
 

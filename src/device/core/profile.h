@@ -11,6 +11,11 @@ void profile_configure(void);
 /* Whether the profile takes the feature away; if so, a checked program is told. */
 bool card_lacks(enum card_feature feature);
 
+static inline bool card_is_iwarp(void)
+{
+	return card.lacks & CARD_IB_TRANSPORT;
+}
+
 /* The opcodes that it takes away, as bits. */
 uint32_t card_missing_opcodes(void);
 

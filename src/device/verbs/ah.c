@@ -1,6 +1,9 @@
 /* Address handles and the global route header. */
 #include "device/verbs/ah.h"
 
+#include "device/core/neighbour.h"
+#include "device/core/profile.h"
+
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
@@ -70,17 +73,31 @@ void grh_build(struct ibv_grh *grh, const struct device *device, const struct ib
 					 flow.remote };
 }
 
+static int await_arp(const struct device *device, const struct ibv_ah_attr *path)
+{
+	struct in_addr host;
+
+	if (!(card.lacks & CARD_QUICK_AH) || !device_is_roce(device) || !path->is_global ||
+	    !gid_is_ipv4(&path->grh.dgid))
+		return 0;
+	memcpy(&host, path->grh.dgid.raw + IPV4_IN_GID, sizeof(host));
+	return neighbour_await(device->ifindex, host);
+}
+
 struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *path)
 {
-	struct ah *ah = malloc(sizeof(*ah));
+	const struct device *device = to_device(pd->context->device);
+	int error = await_arp(device, path);
+	struct ah *ah;
 
+	if (error)
+		return null_failure(error);
+	ah = malloc(sizeof(*ah));
 	if (!ah)
 		return NULL;
 	*ah = (struct ah){ { .context = pd->context, .pd = pd }, *path };
 	node_lock();
-
-	int error = device_check_path(to_device(pd->context->device), path);
-
+	error = device_check_path(device, &ah->path);
 	to_pd(pd)->users += !error;
 	node_unlock();
 	if (!error)

@@ -238,6 +238,8 @@ int cq_resize(struct ibv_cq *ibv, int size)
 {
 	struct cq *cq = to_cq(ibv);
 
+	if (card_lacks(CARD_RESIZE_CQ))
+		return failure(EOPNOTSUPP);
 	if (size < 1)
 		return failure(refusal(EINVAL, "cqe is %d, and must be 1 or more", size));
 	if (exceeds("cqe", (uint32_t)size, card.cqe))

@@ -55,8 +55,13 @@ static void name_device(struct device *device, const char *prefix, const char *n
 {
 	struct ibv_device *ibv = &device->ibv;
 
-	ibv->node_type = IBV_NODE_CA;
-	ibv->transport_type = IBV_TRANSPORT_IB;
+	ibv->node_type = card_is_iwarp() ? IBV_NODE_RNIC : IBV_NODE_CA;
+	ibv->transport_type = card_is_iwarp() ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+	/* All by which a program can know EFA. */
+	if (card.lacks & CARD_UNSIGNALLED) {
+		ibv->node_type = IBV_NODE_UNSPECIFIED;
+		ibv->transport_type = IBV_TRANSPORT_UNSPECIFIED;
+	}
 	snprintf(ibv->name, sizeof(ibv->name), "%s%s", prefix, name);
 	snprintf(ibv->dev_name, sizeof(ibv->dev_name), DEVICE_NODE_PREFIX "%s%s", prefix, name);
 	snprintf(ibv->dev_path, sizeof(ibv->dev_path), "/sys/class/infiniband_verbs/%s",
@@ -131,7 +136,8 @@ bool device_is_shown(const struct device *device)
 			return device->present;
 		name += strcspn(name, ",");
 	}
-	return !shown_names && device->present && (device_is_roce(device) || !card.first_gid);
+	return !shown_names && device->present &&
+	       (device_is_roce(device) || !(card.first_gid || card_is_iwarp()));
 }
 
 uint64_t device_fabric(void)
@@ -164,9 +170,22 @@ static uint32_t first_gid_index(const struct device *device)
 	return index;
 }
 
-int device_check_path(const struct device *device, const struct ibv_ah_attr *path)
+/* The links go by LIDs, also where the profile hides them. */
+static int derive_lid(const struct device *device, struct ibv_ah_attr *path)
 {
-	if (device_check_port(device, "the address's port_num", path->port_num))
+	int index = device_find_gid(device, &path->grh.dgid);
+
+	if (!path->is_global)
+		return refusal(EINVAL, "the card profile has no LIDs, so an address needs "
+				       "is_global = 1 and grh.dgid");
+	path->dlid = index < 0 ? 0 : device_lid(device, PORT_NUMBER + (uint32_t)index, 0);
+	return 0;
+}
+
+int device_check_path(const struct device *device, struct ibv_ah_attr *path)
+{
+	if (device_check_port(device, "the address's port_num", path->port_num) ||
+	    (card.lacks & CARD_LIDS && !device_is_roce(device) && derive_lid(device, path)))
 		return EINVAL;
 	if (!path->is_global && device_is_roce(device))
 		return refusal(EINVAL,

@@ -119,7 +119,7 @@ int device_find_gid(const struct device *device, const union ibv_gid *gid);
 int device_check_port(const struct device *device, const char *field, uint32_t port);
 
 /* 0 if a card would accept the address, else its errno. */
-int device_check_path(const struct device *device, const struct ibv_ah_attr *path);
+int device_check_path(const struct device *device, struct ibv_ah_attr *path);
 
 /* Whether the address is reached through shared memory. */
 bool device_path_is_local(const struct device *device, const struct ibv_ah_attr *path);

@@ -5,11 +5,12 @@
 
 static int check_alternate(const struct device *device, const struct ibv_qp_attr *attr)
 {
-	if (attr->alt_ah_attr.port_num != attr->alt_port_num || attr->alt_pkey_index ||
-	    attr->alt_timeout >= 32)
+	struct ibv_ah_attr path = attr->alt_ah_attr;
+
+	if (path.port_num != attr->alt_port_num || attr->alt_pkey_index || attr->alt_timeout >= 32)
 		return refusal(EINVAL, "alt_ah_attr.port_num differs from alt_port_num, "
 				       "alt_pkey_index is not 0, or alt_timeout is above 31");
-	return device_check_path(device, &attr->alt_ah_attr);
+	return device_check_path(device, &path);
 }
 
 int migration_check(const struct qp *qp, const struct ibv_qp_attr *attr, int mask,

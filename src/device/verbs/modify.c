@@ -233,6 +233,8 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : qp->state;
 
+	if (to == IBV_QPS_RESET && card.lacks & CARD_RESET)
+		to = IBV_QPS_ERR;
 	if (check_transition(qp, to, mask))
 		return EINVAL;
 	if ((mask & IBV_QP_CUR_STATE) && attr->cur_qp_state != qp->state)
@@ -274,6 +276,9 @@ int qp_modify(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
 	struct qp *qp = to_qp(ibv);
 
+	if (card_is_iwarp() && mask & IBV_QP_AV)
+		return failure(refusal(
+			EINVAL, "the card profile is iWARP, where only librdmacm connects a QP"));
 	if (!node_enter(qp->generation))
 		return failure(EIO);
 
@@ -281,4 +286,11 @@ int qp_modify(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 
 	node_unlock();
 	return failure(error);
+}
+
+int qp_modify_for_manager(uint32_t number, const struct ibv_qp_attr *attr, int mask)
+{
+	struct qp *qp = table_get(&node.qps, index_of(number));
+
+	return qp && qp->number == number ? modify(qp, attr, mask) : EINVAL;
 }

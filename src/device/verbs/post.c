@@ -1,6 +1,7 @@
 /* Posting work requests. */
 #include "device/verbs/post.h"
 
+#include "device/core/profile.h"
 #include "device/core/refusal.h"
 #include "device/verbs/ah.h"
 #include "device/verbs/srq.h"
@@ -10,6 +11,8 @@ int wqe_set_datagram(const struct qp *qp, struct send_wqe *wqe, struct ibv_ah *a
 {
 	if (unlikely(!ah || qp->type != IBV_QPT_UD))
 		return refusal(EINVAL, "a datagram needs a UD QP and an address handle");
+	if (unlikely(card.lacks & CARD_UNSIGNALLED) && !(wqe->flags & IBV_SEND_SIGNALED))
+		return refusal(EINVAL, "the card profile takes only signalled datagrams");
 	wqe->path = to_ah(ah)->path;
 	wqe->path.port_num = qp->attr.port_num;
 	wqe->destination = qpn & NUMBER_MASK;

@@ -29,6 +29,8 @@ static int check_features(const struct ibv_qp_init_attr_ex *init)
 	switch (init->qp_type) {
 	case IBV_QPT_RC:
 	case IBV_QPT_UD:
+		if (card_lacks(init->qp_type == IBV_QPT_RC ? CARD_RC : CARD_UD))
+			return EOPNOTSUPP;
 		break;
 	case IBV_QPT_UC:
 	case IBV_QPT_XRC_SEND:

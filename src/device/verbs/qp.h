@@ -132,6 +132,8 @@ int qp_destroy(struct ibv_qp *qp);
 
 /* modify.c */
 int qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+/* The same under the node's lock, for the connection manager of an iWARP profile. */
+int qp_modify_for_manager(uint32_t number, const struct ibv_qp_attr *attr, int mask);
 
 /* Ends and frees the QP, under the node's lock. */
 void qp_end(struct qp *qp);

@@ -106,6 +106,10 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 	node_unlock();
 	if (device_check_port(device, "port_num", port))
 		return failure(EINVAL);
+	if (card.lacks & CARD_LIDS && !roce) {
+		all.lid = all.sm_lid = all.lmc = 0;
+		all.link_layer = IBV_LINK_LAYER_UNSPECIFIED;
+	}
 	copy_out(attr, attr_size, &all, sizeof(all));
 	return 0;
 }

@@ -1,4 +1,5 @@
 /* What entering a state does to a QP. */
+#include "device/core/profile.h"
 #include "device/verbs/qp.h"
 #include "device/verbs/responder.h"
 #include "device/verbs/srq.h"
@@ -100,7 +101,7 @@ void qp_fail(struct qp *qp)
 	sq_flush(qp);
 	qp_flush_receives(qp);
 	srqs_abandon_qp(qp, true);
-	if (qp->srq)
+	if (qp->srq && !(card.lacks & CARD_LAST_WQE))
 		qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 

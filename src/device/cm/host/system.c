@@ -5,7 +5,9 @@
 #include "base/file.h"
 #include "device/cm/host.h"
 #include "device/cm/timer.h"
+#include "device/core/profile.h"
 #include "device/core/progress.h"
+#include "device/verbs/qp.h"
 
 #include <linux/capability.h>
 #include <stdio.h>
@@ -126,6 +128,37 @@ bool host_binds_ipv6_only(void)
 
 	file_read_text("/proc/sys/net/ipv6/bindv6only", text, sizeof(text));
 	return text[0] == '1';
+}
+
+bool host_owns_qps(void)
+{
+	return card_is_iwarp();
+}
+
+int host_move_qp(uint32_t qp_num, const struct ib_uverbs_qp_attr *given)
+{
+	const struct ib_uverbs_global_route *route = &given->ah_attr.grh;
+	struct ibv_qp_attr attr = {
+		.qp_state = given->qp_state,
+		.path_mtu = given->path_mtu,
+		.rq_psn = given->rq_psn,
+		.sq_psn = given->sq_psn,
+		.dest_qp_num = given->dest_qp_num,
+		.ah_attr = { .grh = { .sgid_index = route->sgid_index,
+				      .hop_limit = route->hop_limit,
+				      .traffic_class = route->traffic_class },
+			     .is_global = 1,
+			     .port_num = given->ah_attr.port_num },
+		.max_rd_atomic = given->max_rd_atomic,
+		.max_dest_rd_atomic = given->max_dest_rd_atomic,
+		.min_rnr_timer = 1,
+		.timeout = given->timeout,
+		.retry_cnt = given->retry_cnt,
+		.rnr_retry = given->rnr_retry,
+	};
+
+	memcpy(attr.ah_attr.grh.dgid.raw, route->dgid, sizeof(route->dgid));
+	return qp_modify_for_manager(qp_num, &attr, (int)given->qp_attr_mask);
 }
 
 /* Connecting a datagram socket sends nothing, and makes the kernel choose a route and a source. */
