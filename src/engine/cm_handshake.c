@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "common/options.h"
+#include "common/qp_states.h"
 #include "engine/cm.h"
 #include "engine/qp.h"
 #include "engine/status.h"

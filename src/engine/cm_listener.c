@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/options.h"
+#include "common/qp_states.h"
 #include "engine/cm.h"
 #include "engine/engine.h"
 #include "engine/status.h"

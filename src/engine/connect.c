@@ -4,29 +4,13 @@
 
 #include "base/clock.h"
 #include "common/options.h"
+#include "common/qp_states.h"
 #include "engine/address.h"
 #include "engine/qp.h"
-#include "engine/status.h"
 
 #define PSN_MASK 0xffffff
 #define RETRY_COUNT 7
 #define MIN_RNR_TIMER 8 /* 0.16 ms */
-
-#define INIT_CONNECTED (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
-#define RTR_CONNECTED (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
-#define RTR_RESPONDER (RTR_CONNECTED | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define RTS_REQUESTER                                                           \
-	(IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
-	 IBV_QP_MAX_QP_RD_ATOMIC)
-
-/* What each type of QP requires on the way into INIT, RTR and RTS. */
-static const int masks[][3] = {
-	[IBV_QPT_RC] = { INIT_CONNECTED, RTR_RESPONDER, RTS_REQUESTER },
-	[IBV_QPT_UC] = { INIT_CONNECTED, RTR_CONNECTED, IBV_QP_SQ_PSN },
-	[IBV_QPT_UD] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
-	[IBV_QPT_XRC_SEND] = { INIT_CONNECTED, RTR_CONNECTED, RTS_REQUESTER },
-	[IBV_QPT_XRC_RECV] = { INIT_CONNECTED, RTR_RESPONDER, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT },
-};
 
 enum ibv_qp_state verbs_state(struct ibv_qp *verbs)
 {
@@ -34,29 +18,6 @@ enum ibv_qp_state verbs_state(struct ibv_qp *verbs)
 	struct ibv_qp_attr now;
 
 	return ibv_query_qp(verbs, &now, IBV_QP_STATE, &creation) ? IBV_QPS_UNKNOWN : now.qp_state;
-}
-
-/* Moves `verbs` through each state after `from`, up to `to`. */
-static int climb(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, enum ibv_qp_state from,
-		 enum ibv_qp_state to)
-{
-	static const char *const steps[] = {
-		"INIT",
-		"RTR (on Ethernet, the peer's GID must be reachable from this one)",
-		"RTS",
-	};
-
-	for (enum ibv_qp_state state = from; state < to; state++) {
-		int result;
-
-		attributes->qp_state = state + 1;
-		result = ibv_modify_qp(verbs, attributes,
-				       IBV_QP_STATE | masks[verbs->qp_type][state]);
-		if (result)
-			return fail_verbs(result, "cannot move QP %#x to %s%s", verbs->qp_num,
-					  steps[state], wire_causes(result));
-	}
-	return 0;
 }
 
 void qp_become_ready(struct adv_qp *qp)
@@ -111,9 +72,10 @@ int qp_start(struct adv_qp *qp)
 	qp->was_connected = qp->own_rq.plain = false;
 	qp->psn = attributes.sq_psn;
 	qp->mtu_bytes = min_u32(device->mtu_bytes, qp->options.mtu_bytes);
-	if ((error = climb(qp->verbs, &attributes, state, datagram ? IBV_QPS_RTS : IBV_QPS_INIT)) ||
+	if ((error = qp_advance(qp->verbs, &attributes, state,
+				datagram ? IBV_QPS_RTS : IBV_QPS_INIT)) ||
 	    (qp->xrc_target &&
-	     (error = climb(qp->xrc_target, &attributes, IBV_QPS_RESET, IBV_QPS_INIT))) ||
+	     (error = qp_advance(qp->xrc_target, &attributes, IBV_QPS_RESET, IBV_QPS_INIT))) ||
 	    (qp->own_rq.key && (error = receive_start(&qp->own_rq))))
 		return error;
 	if (datagram || state == IBV_QPS_RTS)
@@ -153,7 +115,7 @@ int qp_join(struct adv_qp *qp, struct ibv_qp_attr *attributes)
 	attributes->timeout = (uint8_t)qp->options.ack_timeout;
 	attributes->retry_cnt = RETRY_COUNT;
 	attributes->rnr_retry = (uint8_t)qp->options.rnr_retries;
-	error = climb(qp->verbs, attributes, IBV_QPS_INIT, IBV_QPS_RTS);
+	error = qp_advance(qp->verbs, attributes, IBV_QPS_INIT, IBV_QPS_RTS);
 	if (error)
 		return error;
 	qp->mtu_bytes = mtu_to_bytes(attributes->path_mtu);
@@ -184,7 +146,7 @@ static int connect_to(struct adv_qp *qp, const struct address *theirs)
 	if (error || !qp->xrc_target)
 		return error;
 	attributes.dest_qp_num = theirs->qp_number;
-	error = climb(qp->xrc_target, &attributes, IBV_QPS_INIT, IBV_QPS_RTS);
+	error = qp_advance(qp->xrc_target, &attributes, IBV_QPS_INIT, IBV_QPS_RTS);
 	if (error)
 		qp_fail(qp, error, "%s", adv_last_error());
 	return error;

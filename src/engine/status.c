@@ -73,20 +73,6 @@ const char *fatal_event_causes(enum ibv_event_type type)
 	}
 }
 
-const char *wire_causes(int error)
-{
-	switch (error) {
-	case EADDRINUSE:
-		return " (RoCE's UDP port 4791 is held by another user, or by a kernel driver such "
-		       "as rdma_rxe; `ss -uaep sport 4791` shows which. Stop that, or use a "
-		       "network namespace of your own)";
-	case EUSERS:
-		return " (too many processes of this host share RoCE's UDP port 4791; end some)";
-	default:
-		return "";
-	}
-}
-
 const char *roce_causes(enum ibv_wc_status status, const struct roce_history *history)
 {
 	if (status == IBV_WC_LOC_QP_OP_ERR && history->datagram)

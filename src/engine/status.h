@@ -12,9 +12,6 @@ const char *status_causes(enum ibv_wc_status status);
 /* The same for an event that puts a QP into the error state; NULL for any other event. */
 const char *fatal_event_causes(enum ibv_event_type type);
 
-/* To append to a message, if a call that opens the way to other hosts gave this errno. */
-const char *wire_causes(int error);
-
 /* What a QP on RoCE had seen when a request failed. */
 struct roce_history {
 	bool datagram;

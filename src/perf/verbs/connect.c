@@ -7,9 +7,6 @@
 #define ACK_TIMEOUT 14 /* 67 ms */
 #define RETRIES 7 /* for RNR, that is for ever */
 
-#define INIT_CONNECTED (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
-#define RTR_CONNECTED (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
-
 struct end {
 	struct perf_node node;
 	struct perf_lane lane;
@@ -92,34 +89,6 @@ static int fit_to_path(struct verbs_link *link)
 	return 0;
 }
 
-int verbs_move_to_rts(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
-{
-	static const char *const steps[] = { "move a QP to INIT", "move a QP to RTR",
-					     "move a QP to RTS" };
-	enum ibv_qp_type type = qp->qp_type;
-	bool responds = type == IBV_QPT_RC || type == IBV_QPT_XRC_RECV;
-	bool requests = type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND;
-	const int masks[] = {
-		type == IBV_QPT_UD ? IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY : INIT_CONNECTED,
-		(type == IBV_QPT_UD ? 0 : RTR_CONNECTED) |
-			(responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0),
-		IBV_QP_SQ_PSN | (requests || responds ? IBV_QP_TIMEOUT : 0) |
-			(requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC
-				  : 0) |
-			(attributes->alt_port_num ? IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE : 0),
-	};
-
-	for (size_t step = 0; step < ARRAY_SIZE(steps); step++) {
-		int result;
-
-		attributes->qp_state = IBV_QPS_INIT + step;
-		result = ibv_modify_qp(qp, attributes, IBV_QP_STATE | masks[step]);
-		if (result)
-			return fail_verbs(result, "cannot %s", steps[step]);
-	}
-	return 0;
-}
-
 static int join(struct verbs_link *link, struct verbs_lane *lane, const struct end *ours,
 		const struct end *theirs)
 {
@@ -157,10 +126,13 @@ static int join(struct verbs_link *link, struct verbs_lane *lane, const struct e
 		attributes.alt_timeout = ACK_TIMEOUT;
 		attributes.path_mig_state = IBV_MIG_REARM;
 	}
-	error = verbs_move_to_rts(lane->qp, &attributes);
+	error = qp_advance(lane->qp, &attributes, IBV_QPS_RESET, IBV_QPS_RTS);
 	attributes.dest_qp_num = theirs->node.qp_number;
 	if (error || link->transport != ADV_UD)
-		return error ?: lane->target ? verbs_move_to_rts(lane->target, &attributes) : 0;
+		return error
+			       ?: lane->target ? qp_advance(lane->target, &attributes,
+							    IBV_QPS_RESET, IBV_QPS_RTS)
+					       : 0;
 	lane->ah = ibv_create_ah(link->info->pd, &attributes.ah_attr);
 	return lane->ah ? 0 : fail_errno("cannot create an address handle");
 }

@@ -8,6 +8,7 @@
 #pragma once
 #include <adverb/engine.h>
 
+#include "common/qp_states.h"
 #include "perf/flow.h"
 #include "perf/protocol/qperf.h"
 #include "perf/verbs/path.h"
@@ -127,7 +128,6 @@ int verbs_create_lane(struct verbs_link *link, struct verbs_lane *lane);
 void verbs_destroy_lane(struct verbs_lane *lane);
 
 /* connect.c */
-int verbs_move_to_rts(struct ibv_qp *qp, struct ibv_qp_attr *attributes);
 int verbs_connect_lane(struct verbs_link *link, struct verbs_lane *lane);
 /* Moves every QP to its alternate path, if --migrate asks for that and the time has come. */
 int verbs_migrate_if_due(struct verbs_link *link);

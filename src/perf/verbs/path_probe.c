@@ -127,8 +127,10 @@ static int open_probe(struct path_probe *path)
 	    !(path->mr = ibv_reg_mr(port->pd, path, sizeof(*path), IBV_ACCESS_LOCAL_WRITE)) ||
 	    !(path->qp = ibv_create_qp(port->pd, &creation)))
 		return fail_errno("cannot create the QP that probes the path");
-	error = verbs_move_to_rts(path->qp, &(struct ibv_qp_attr){ .port_num = (uint8_t)port->port,
-								   .qkey = PERF_STOCK_QKEY });
+	error = qp_advance(
+		path->qp,
+		&(struct ibv_qp_attr){ .port_num = (uint8_t)port->port, .qkey = PERF_STOCK_QKEY },
+		IBV_QPS_RESET, IBV_QPS_RTS);
 	while (!error && receives--)
 		error = post_receive(path);
 	return error;
