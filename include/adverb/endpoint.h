@@ -208,6 +208,8 @@ enum adv_endpoint_flags {
 	 * no context, makes no result: the next operation to that peer returns the error instead.
 	 */
 	ADV_ENDPOINT_DEFER_LOSSES = 1 << 3,
+	/* A `port` of 0 stands for a free one, which adv_endpoint_query() gives. */
+	ADV_ENDPOINT_ANY_PORT = 1 << 4,
 };
 
 struct adv_endpoint_options {
@@ -238,6 +240,8 @@ struct adv_endpoint_info {
 	uint64_t packets_sent;
 	uint64_t packets_resent;
 	uint64_t packets_refused; /* damaged, or from an earlier life of either end */
+	uint32_t ipv4; /* where it listens, in network order; 0 if no address leads outward */
+	uint32_t port; /* 0 if it does not listen */
 };
 
 /* Makes an endpoint, with one UD QP. */

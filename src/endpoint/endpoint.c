@@ -15,7 +15,7 @@
 #define LINGER_NS (2 * NS_PER_S)
 #define KNOWN_FLAGS                                                                  \
 	(ADV_ENDPOINT_NO_LANES | ADV_ENDPOINT_ORDERED | ADV_ENDPOINT_AWAIT_STOPPED | \
-	 ADV_ENDPOINT_DEFER_LOSSES)
+	 ADV_ENDPOINT_DEFER_LOSSES | ADV_ENDPOINT_ANY_PORT)
 
 static int settle(const struct adv_domain *domain, struct adv_endpoint_options *options,
 		  const struct adv_endpoint_options *given)
@@ -86,10 +86,10 @@ static int start(struct adv_endpoint *endpoint)
 	error = port_open(&endpoint->port, endpoint->domain->engine, &endpoint->protocol, &config);
 	if (error)
 		return error;
-	if (options->port || options->flags & ADV_ENDPOINT_AWAIT_STOPPED)
+	if (options->port || options->flags & (ADV_ENDPOINT_AWAIT_STOPPED | ADV_ENDPOINT_ANY_PORT))
 		error = listener_open(&endpoint->listener,
 				      adv_device_query(adv_engine_device(endpoint->domain->engine)),
-				      options->host, (uint16_t)options->port, &config.address);
+				      options, &config.address);
 	error = error ?: protocol_open(&endpoint->protocol, &config);
 	if (error) {
 		listener_close(&endpoint->listener);
@@ -155,12 +155,14 @@ void adv_endpoint_address(const struct adv_endpoint *endpoint, struct adv_addres
 
 int adv_endpoint_query(struct adv_endpoint *endpoint, struct adv_endpoint_info *info)
 {
-	int error;
+	struct adv_endpoint_info all;
 
 	domain_enter(endpoint->domain);
-	error = info_copy(info, &endpoint->protocol.counts, sizeof(*info));
+	all = endpoint->protocol.counts;
 	domain_leave(endpoint->domain);
-	return error;
+	all.ipv4 = endpoint->listener.ipv4;
+	all.port = endpoint->listener.port;
+	return info_copy(info, &all, sizeof(all));
 }
 
 int adv_endpoint_set_peer(struct adv_endpoint *endpoint, uint32_t peer,

@@ -69,15 +69,16 @@ static struct in_addr outward_address(const struct adv_device_info *device)
 	return found;
 }
 
-int listener_open(struct listener *listener, const struct adv_device_info *device, const char *host,
-		  uint16_t port, struct adv_address *address)
+int listener_open(struct listener *listener, const struct adv_device_info *device,
+		  const struct adv_endpoint_options *options, struct adv_address *address)
 {
+	uint16_t port = (uint16_t)options->port;
 	struct place place = { 0 };
 	union ip_address bound;
 	int result;
 
-	listener->tells = port;
-	listener->fd = adv_socket_listen(host ?: "0.0.0.0", &port);
+	listener->tells = port || options->flags & ADV_ENDPOINT_ANY_PORT;
+	listener->fd = adv_socket_listen(options->host ?: "0.0.0.0", &port);
 	if (listener->fd < 0)
 		return listener->fd;
 	bound = ip_own_address(listener->fd);
@@ -90,6 +91,8 @@ int listener_open(struct listener *listener, const struct adv_device_info *devic
 		place.host = bound.v4.sin_addr;
 	memcpy(address->bytes + PLACE_AT, &place, sizeof(place));
 	listener->address = *address;
+	listener->ipv4 = place.host.s_addr;
+	listener->port = port;
 	result = thread_spawn(&listener->thread, answer, listener);
 	if (result) {
 		close(listener->fd);

@@ -1,7 +1,7 @@
 /*
  * An endpoint's TCP listener. A thread accepts each connection and closes it, having sent the
- * endpoint's address if the program chose the port. The kernel completes connections for a stopped
- * process too, so one that stays open shows that the process exists and does not run.
+ * endpoint's address if the program asked for a port. The kernel completes connections for a
+ * stopped process too, so one that stays open shows that the process exists and does not run.
  */
 #pragma once
 #include <adverb/endpoint.h>
@@ -11,13 +11,14 @@
 struct listener {
 	bool open, tells;
 	int fd;
+	uint32_t ipv4, port; /* as in struct adv_endpoint_info */
 	pthread_t thread;
 	struct adv_address address;
 };
 
-/* `host` may be NULL, and `port` 0. Writes into the spare bytes of `address` where it listens. */
-int listener_open(struct listener *listener, const struct adv_device_info *device, const char *host,
-		  uint16_t port, struct adv_address *address);
+/* Writes into the spare bytes of `address` where it listens. */
+int listener_open(struct listener *listener, const struct adv_device_info *device,
+		  const struct adv_endpoint_options *options, struct adv_address *address);
 
 /* Ignores one that is not open. */
 void listener_close(struct listener *listener);

@@ -43,7 +43,7 @@ int av_introduce(struct av *av, struct endpoint *endpoint, struct adv_endpoint *
 }
 
 /* The lowest free number, or a negative errno. */
-static int add(struct av *av, const struct adv_address *address, bool named)
+static int add(struct av *av, const struct av_entry *entry)
 {
 	uint32_t number = av->first_free;
 
@@ -60,33 +60,35 @@ static int add(struct av *av, const struct adv_address *address, bool named)
 		av->entries = entries;
 		av->capacity = capacity;
 	}
-	if (!named && tell_endpoints(av, number, address)) {
+	if (!entry->named && tell_endpoints(av, number, &entry->address)) {
 		tell_endpoints(av, number, NULL);
 		return -FI_EADDRNOTAVAIL;
 	}
-	av->entries[number] = (struct av_entry){ *address, true, named };
+	av->entries[number] = *entry;
 	av->count = max_u32(av->count, number + 1);
 	av->first_free = number + 1;
 	return (int)number;
 }
 
 /* The address's number, or a negative errno. */
-static int insert(struct av *av, const void *bytes)
+static int insert(struct av *av, const void *bytes, size_t length)
 {
-	struct adv_address address, found;
+	struct av_entry entry = { .used = true };
+	struct adv_address found;
 	struct name name;
-	bool named = name_read(bytes, sizeof(name), &name);
 	int number;
 
-	memcpy(&address, bytes, sizeof(address));
-	if (named && !name.port)
+	entry.named = name_read(bytes, length, &name);
+	if ((entry.named && !name.port) ||
+	    (av->domain->sockets && !(entry.named && name_to_socket(&name, &entry.socket))))
 		return -FI_EADDRNOTAVAIL;
-	if (named && !name_look_up(&name, GLANCE_NS, &found)) {
-		address = found;
-		named = false;
+	memcpy(&entry.address, entry.named ? &name : bytes, sizeof(entry.address));
+	if (entry.named && !name_look_up(&name, GLANCE_NS, &found)) {
+		entry.address = found;
+		entry.named = false;
 	}
 	pthread_mutex_lock(&av->lock);
-	number = add(av, &address, named);
+	number = add(av, &entry);
 	pthread_mutex_unlock(&av->lock);
 	return number;
 }
@@ -104,12 +106,13 @@ static int report(int number, size_t index, fi_addr_t *numbers, uint64_t flags, 
 static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *numbers,
 		     uint64_t flags, void *context)
 {
+	size_t length = address_bytes(av_of(fid)->domain->sockets);
 	int added = 0;
 
 	if (flags & ~(FI_MORE | FI_SYNC_ERR))
 		return -FI_EBADFLAGS;
 	for (size_t i = 0; i < count; i++)
-		added += report(insert(av_of(fid), (const struct adv_address *)addresses + i), i,
+		added += report(insert(av_of(fid), (const char *)addresses + i * length, length), i,
 				numbers, flags, context);
 	return added;
 }
@@ -131,8 +134,8 @@ static int av_insert_range(struct fid_av *fid, const char *first_node, size_t no
 			     name_count_on(first_service, i % services, service, sizeof(service)) &&
 			     !name_make(node, service, &name);
 
-		added += report(known ? insert(av_of(fid), &name) : -FI_EADDRNOTAVAIL, i, numbers,
-				flags, context);
+		added += report(known ? insert(av_of(fid), &name, sizeof(name)) : -FI_EADDRNOTAVAIL,
+				i, numbers, flags, context);
 	}
 	return added;
 }
@@ -168,7 +171,8 @@ int av_resolve(struct av *av, uint32_t number)
 	if (!error && is_used(av, number) &&
 	    !memcmp(&av->entries[number].address, &name, sizeof(name)) &&
 	    !(error = tell_endpoints(av, number, &found)))
-		av->entries[number] = (struct av_entry){ .address = found, .used = true };
+		av->entries[number] =
+			(struct av_entry){ .address = found, .socket = entry.socket, .used = true };
 	pthread_mutex_unlock(&av->lock);
 	return error;
 }
@@ -197,30 +201,31 @@ static int av_remove(struct fid_av *fid, fi_addr_t *numbers, size_t count, uint6
 static int av_lookup(struct fid_av *fid, fi_addr_t number, void *address, size_t *length)
 {
 	struct av *av = av_of(fid);
-	bool used;
+	bool sockets = av->domain->sockets, used;
 
 	pthread_mutex_lock(&av->lock);
 	used = is_used(av, number);
 	if (used && *length)
-		memcpy(address, &av->entries[number].address,
-		       min_u64(*length, sizeof(struct adv_address)));
+		memcpy(address,
+		       sockets ? (void *)&av->entries[number].socket : &av->entries[number].address,
+		       min_u64(*length, address_bytes(sockets)));
 	pthread_mutex_unlock(&av->lock);
-	*length = sizeof(struct adv_address);
+	*length = address_bytes(sockets);
 	return used ? 0 : -FI_EINVAL;
 }
 
-static const char *av_print(UNUSED struct fid_av *fid, const void *address, char *text,
-			    size_t *length)
+static const char *av_print(struct fid_av *fid, const void *address, char *text, size_t *length)
 {
+	size_t bytes = address_bytes(av_of(fid)->domain->sockets);
 	char digits[2 * sizeof(struct adv_address) + 1];
 	struct name name;
 
-	if (name_read(address, sizeof(name), &name)) {
+	if (name_read(address, bytes, &name)) {
 		*length = 1 + (size_t)snprintf(text, *length, PROVIDER_NAME "://%s:%u", name.host,
 					       ntohs(name.port));
 		return text;
 	}
-	for (size_t i = 0; i < sizeof(struct adv_address); i++)
+	for (size_t i = 0; i < bytes; i++)
 		snprintf(digits + 2 * i, 3, "%02x", ((const uint8_t *)address)[i]);
 	*length = 1 + (size_t)snprintf(text, *length, PROVIDER_NAME "://%s", digits);
 	return text;

@@ -185,6 +185,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 		return error;
 	}
 	mode = info->domain_attr->mr_mode;
+	domain->sockets = format_is_socket(info->addr_format);
 	domain->virtual_addresses = mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->own_keys = !(mode & (FI_MR_BASIC | FI_MR_PROV_KEY));
 	domain->fid = (struct fid_domain){ { FI_CLASS_DOMAIN, context, &domain_fid_ops },

@@ -89,6 +89,7 @@ static int enable(struct endpoint *endpoint)
 		.send_queue = endpoint->transmit_cq ? endpoint->transmit_cq->queue : NULL,
 		.receive_queue = endpoint->receive_cq ? endpoint->receive_cq->queue : NULL,
 		.flags = ADV_ENDPOINT_AWAIT_STOPPED | ADV_ENDPOINT_DEFER_LOSSES |
+			 (endpoint->domain->sockets ? ADV_ENDPOINT_ANY_PORT : 0) |
 			 (endpoint->ordered ? ADV_ENDPOINT_ORDERED : 0) |
 			 (lanes_wanted() ? 0 : ADV_ENDPOINT_NO_LANES),
 		.host = *endpoint->source.host ? endpoint->source.host : NULL,
@@ -197,18 +198,36 @@ static int set_option(fid_t fid, int level, int name, const void *value, size_t 
 	return 0;
 }
 
+static int own_socket(struct adv_endpoint *endpoint, struct sockaddr_in *socket)
+{
+	struct adv_endpoint_info info = { .size = sizeof(info) };
+	int error = adv_endpoint_query(endpoint, &info);
+
+	*socket = (struct sockaddr_in){ .sin_family = AF_INET,
+					.sin_port = htons((uint16_t)info.port),
+					.sin_addr = { info.ipv4 ?: htonl(INADDR_LOOPBACK) } };
+	return error;
+}
+
 static int get_name(fid_t fid, void *name, size_t *length)
 {
-	struct adv_address address;
+	const struct endpoint *endpoint = from_fid(fid);
 	size_t room = *length;
+	union {
+		struct adv_address own;
+		struct sockaddr_in socket;
+	} address;
 
-	if (!from_fid(fid)->endpoint)
+	if (!endpoint->endpoint)
 		return -FI_EOPBADSTATE;
-	adv_endpoint_address(from_fid(fid)->endpoint, &address);
+	if (!endpoint->domain->sockets)
+		adv_endpoint_address(endpoint->endpoint, &address.own);
+	else if (own_socket(endpoint->endpoint, &address.socket))
+		return complain(-FI_EIO);
+	*length = address_bytes(endpoint->domain->sockets);
 	if (room)
-		memcpy(name, &address, min_u64(room, sizeof(address)));
-	*length = sizeof(address);
-	return room < sizeof(address) ? -FI_ETOOSMALL : 0;
+		memcpy(name, &address, min_u64(room, *length));
+	return room < *length ? -FI_ETOOSMALL : 0;
 }
 
 static struct fi_ops fid_ops = FID_OPS(endpoint_close, endpoint_bind, endpoint_control);

@@ -65,10 +65,11 @@ static bool fits_registration(const struct fi_domain_attr *want)
 
 static bool fits(const struct fi_info *want)
 {
-	return !(want->caps & ~ALL_CAPS) && want->addr_format == FI_FORMAT_UNSPEC &&
-	       (!want->src_addr ||
-		name_read(want->src_addr, want->src_addrlen, &(struct name){ 0 })) &&
-	       (!want->dest_addr || want->dest_addrlen == sizeof(struct adv_address)) &&
+	bool sockets = format_is_socket(want->addr_format);
+
+	return !(want->caps & ~ALL_CAPS) && (sockets || want->addr_format == FI_FORMAT_UNSPEC) &&
+	       (!want->src_addr || want->src_addrlen == address_bytes(sockets)) &&
+	       (!want->dest_addr || want->dest_addrlen == address_bytes(sockets)) &&
 	       fits_transmit(want->tx_attr) && fits_receive(want->rx_attr) &&
 	       fits_endpoint(want->ep_attr) && fits_domain(want->domain_attr) &&
 	       fits_registration(want->domain_attr);
@@ -166,16 +167,21 @@ struct inquiry {
 	uint32_t version;
 	const struct fi_info *hints;
 	const char *domain; /* NULL for any */
+	bool sockets;
 	struct name source;
 	const void *destination; /* NULL if there is none */
 	struct fi_info *first, **end;
 };
 
-static void *copy_address(const void *address, size_t *length)
+/* With `sockets`, the address is a name that can be spelt as one. */
+static void *copy_address(const void *address, bool sockets, size_t *length)
 {
-	void *copy = malloc(sizeof(struct adv_address));
+	void *copy = malloc(address_bytes(sockets));
+	struct sockaddr_in socket;
 
-	*length = sizeof(struct adv_address);
+	*length = address_bytes(sockets);
+	if (sockets && name_to_socket(address, &socket))
+		address = &socket;
 	return copy ? memcpy(copy, address, *length) : NULL;
 }
 
@@ -200,9 +206,11 @@ static int offer(struct inquiry *inquiry, const char *name, bool first)
 	describe(info, inquiry->version, inquiry->hints);
 	info->domain_attr->name = strdup(name);
 	info->fabric_attr->name = strdup(name);
-	info->src_addr = copy_address(&inquiry->source, &info->src_addrlen);
+	info->addr_format = inquiry->sockets ? FI_SOCKADDR_IN : FI_FORMAT_UNSPEC;
+	info->src_addr = copy_address(&inquiry->source, inquiry->sockets, &info->src_addrlen);
 	if (inquiry->destination)
-		info->dest_addr = copy_address(inquiry->destination, &info->dest_addrlen);
+		info->dest_addr =
+			copy_address(inquiry->destination, inquiry->sockets, &info->dest_addrlen);
 	return info->src_addr && info->domain_attr->name && info->fabric_attr->name &&
 			       (!inquiry->destination || info->dest_addr)
 		       ? 0
@@ -276,16 +284,23 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 		.version = version,
 		.hints = hints,
 		.domain = hints && hints->domain_attr ? hints->domain_attr->name : NULL,
+		.sockets = hints && format_is_socket(hints->addr_format),
 		.destination = hints ? hints->dest_addr : NULL,
 		.end = &inquiry.first,
 	};
-	struct name given;
+	struct name given, hinted;
 	int error;
 
-	if ((hints && !fits(hints)) || name_make(node, service, &given))
+	if ((hints && !fits(hints)) || name_make(node, service, &given) ||
+	    (inquiry.sockets && !name_to_socket(&given, &(struct sockaddr_in){ 0 })) ||
+	    (hints && hints->src_addr &&
+	     !name_read(hints->src_addr, hints->src_addrlen, &inquiry.source)))
 		return -FI_ENODATA;
-	if (hints && hints->src_addr)
-		memcpy(&inquiry.source, hints->src_addr, sizeof(inquiry.source));
+	if (inquiry.sockets && inquiry.destination) {
+		if (!name_read(inquiry.destination, address_bytes(true), &hinted))
+			return -FI_ENODATA;
+		inquiry.destination = &hinted;
+	}
 	if ((node || service) && flags & FI_SOURCE)
 		inquiry.source = given;
 	else if (node || service)

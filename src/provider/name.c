@@ -34,10 +34,35 @@ int name_make(const char *node, const char *service, struct name *name)
 	return result ? -FI_ENODATA : 0;
 }
 
+bool format_is_socket(uint32_t format)
+{
+	return format == FI_SOCKADDR || format == FI_SOCKADDR_IN;
+}
+
+bool name_to_socket(const struct name *name, struct sockaddr_in *socket)
+{
+	*socket = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = name->port };
+	return !*name->host || inet_pton(AF_INET, name->host, &socket->sin_addr) == 1;
+}
+
+static bool read_socket(const void *bytes, struct name *name)
+{
+	struct sockaddr_in socket;
+
+	memcpy(&socket, bytes, sizeof(socket));
+	*name = (struct name){ .port = socket.sin_port };
+	memcpy(name->magic, MAGIC, sizeof(name->magic));
+	if (socket.sin_addr.s_addr)
+		inet_ntop(AF_INET, &socket.sin_addr, name->host, sizeof(name->host));
+	return socket.sin_family == AF_INET;
+}
+
 bool name_read(const void *bytes, size_t length, struct name *name)
 {
 	static const struct name any;
 
+	if (length == sizeof(struct sockaddr_in))
+		return read_socket(bytes, name);
 	if (length != sizeof(*name))
 		return false;
 	memcpy(name, bytes, sizeof(*name));

@@ -1,6 +1,7 @@
 /*
  * A node and a service, in the shape of an address. As a source it says where an endpoint is to
  * listen; as a destination, where to ask for the endpoint's own address. All zeros is any source.
+ * A program that asks for FI_SOCKADDR_IN sees only names, spelt as IPv4 sockets.
  */
 #pragma once
 #include <adverb/endpoint.h>
@@ -16,7 +17,13 @@ struct name {
 /* Either may be NULL. -FI_ENODATA if it is unknown. */
 int name_make(const char *node, const char *service, struct name *name);
 
-/* False unless the bytes are a sound name, or all zeros. */
+/* Whether a program with that address format spells names as `struct sockaddr_in`. */
+bool format_is_socket(uint32_t format);
+
+/* False if the name's node is IPv6. */
+bool name_to_socket(const struct name *name, struct sockaddr_in *socket);
+
+/* False unless the bytes are a sound name in either spelling, or all zeros. */
 bool name_read(const void *bytes, size_t length, struct name *name);
 
 /* Asks the endpoint there for its address. */

@@ -62,8 +62,14 @@ struct domain {
 	struct adv_device *device;
 	struct adv_domain *domain;
 	bool virtual_addresses, own_keys;
+	bool sockets; /* addresses are `struct sockaddr_in` */
 	atomic_uint users;
 };
+
+static inline size_t address_bytes(bool sockets)
+{
+	return sockets ? sizeof(struct sockaddr_in) : sizeof(struct adv_address);
+}
 
 /* An fi_addr_t is an index here, and the peer's number in each endpoint that is bound to it. */
 struct av {
@@ -72,9 +78,9 @@ struct av {
 	pthread_mutex_t lock;
 	struct av_entry {
 		struct adv_address address;
+		struct sockaddr_in socket; /* as it was inserted, if it was one */
 		bool used;
-		bool named; /* `address` is a node and a service, which nobody has answered at yet
-			     */
+		bool named; /* `address` is a name, at which nobody has answered yet */
 	} * entries;
 	uint32_t count, capacity, first_free;
 	struct list endpoints;

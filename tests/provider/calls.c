@@ -1,4 +1,5 @@
 /* The provider through libfabric's own calls: names, offers, waiting, and completion levels. */
+#include <netinet/in.h>
 #include <poll.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -62,11 +63,12 @@ static void close_end(struct end *end)
 	*end = (struct end){ 0 };
 }
 
-static int set_up(void **state __attribute__((unused)))
+static int set_up(void **format)
 {
 	struct fi_info *info;
 
 	hints = fi_allocinfo();
+	hints->addr_format = *format ? *(const uint32_t *)*format : FI_FORMAT_UNSPEC;
 	hints->caps = FI_MSG | FI_RMA | FI_FENCE;
 	hints->fabric_attr->prov_name = strdup("adverb");
 	info = offers(NULL, NULL, 0);
@@ -175,6 +177,33 @@ TEST(a_peer_may_be_named_before_it_starts)
 	assert_string_equal(in, "by name");
 }
 
+TEST(addresses_may_be_sockets)
+{
+	struct fi_info *info = offers("127.0.0.1", SERVICE, 0);
+	struct sockaddr_in sockets[3] = { *(struct sockaddr_in *)info->dest_addr }, kept;
+	size_t length = sizeof(kept);
+	fi_addr_t peers[3];
+
+	assert_int_equal(info->addr_format, FI_SOCKADDR_IN);
+	fi_freeinfo(info);
+	assert_int_equal(fi_getinfo(FI_VERSION(1, 17), "::1", SERVICE, 0, hints, &info),
+			 -FI_ENODATA);
+	OK(fi_getname(&client.endpoint->fid, &sockets[1], &length));
+	assert_int_equal(fi_av_insert(av, sockets, 3, peers, 0, NULL), 2);
+	assert_int_equal(peers[2], FI_ADDR_NOTAVAIL);
+	open_end(&server, SERVICE);
+	receive();
+	OK(fi_inject(client.endpoint, "", 1, peers[0]));
+	assert_ptr_equal(next_context(&server), in);
+	OK(fi_inject(server.endpoint, "", 1, peers[1]));
+	OK(fi_recv(client.endpoint, out, 1, NULL, FI_ADDR_UNSPEC, out));
+	assert_ptr_equal(next_context(&client), out);
+	for (int i = 0; i < 2; i++) {
+		OK(fi_av_lookup(av, peers[i], &kept, &length));
+		assert_memory_equal(&kept, &sockets[i], sizeof(kept));
+	}
+}
+
 TEST(a_range_of_nodes_and_services_is_counted_through)
 {
 	char address[64], text[64];
@@ -266,6 +295,8 @@ int main(void)
 		RIGGED(each_port_is_offered_and_the_one_on_the_route_comes_first),
 		RIGGED(the_order_of_writes_is_offered_to_those_who_ask),
 		RIGGED(a_peer_may_be_named_before_it_starts),
+		cmocka_unit_test_prestate_setup_teardown(addresses_may_be_sockets, set_up,
+							 tear_down, &(uint32_t){ FI_SOCKADDR }),
 		RIGGED(a_range_of_nodes_and_services_is_counted_through),
 		RIGGED(delivery_needs_no_receive_and_a_match_does_and_a_fence_waits_for_it),
 		RIGGED(a_lost_injection_fails_the_next_call_and_puts_no_error_without_a_context_in_the_queue),
