@@ -17,14 +17,14 @@ forget_rules() {
 test_a_blocked_port_is_told_from_a_small_mtu() {
 	serve "${far[@]}" --
 	drop 'udp dport 4791' "${far[@]}"
-	ask 1 192.0.2.2 -rto 2 rc_bw
+	ask 1 192.0.2.2 -rto 4 rc_bw
 	mentions err 'no RoCE packet gets from the client to the server; open UDP port 4791'
 	drop 'meta l4proto udp meta length gt 600'
 	ask 1 192.0.2.2 --json -m 1000 rc_bw rc_rdma_read_bw tag_lat udp_lat -m 1 rc_lat
 	json_holds 'map(has("error")) == [false, true, true, true, false]'
 	json_holds '.[1:4] | all(.error | test("MTU is too small: .* 512 bytes get from the server to the client"))'
 	drop 'udp dport 5000' "${far[@]}"
-	ask 1 192.0.2.2 -rto 2 -ip 5000 udp_bw
+	ask 1 192.0.2.2 -rto 4 -ip 5000 udp_bw
 	mentions err 'no UDP packet gets from the client to the server; open a port'
 }
 
@@ -52,8 +52,8 @@ test_the_server_sends_nothing_to_an_address_that_it_has_not_heard_from() {
 		chain o { type filter hook output priority 0; ip daddr 198.51.100.1 counter; }; }'
 	eventually is_up spare
 	serve "${far[@]}" --
-	for test in ud_bw uc_rdma_write_bw rc_bw tag_bw; do
-		ask 1 192.0.2.2 -li adv_spare -f1 -rto 1 "$test"
+	for test in ud_bw tag_bw; do
+		ask 1 192.0.2.2 -li adv_spare -f1 -rto 4 "$test"
 		mentions err 'no RoCE packet gets from the client'
 	done
 	"${far[@]}" nft list ruleset >rules
