@@ -90,9 +90,9 @@ case_perf() {
 		prints verified_msgs "${perf[@]}" -f1 --qps 2 --verify --depth 1 rc_bw rc_rdma_read_bw
 }
 
-# With one CPU the receiver falls behind at once, and iWARP retries no SEND.
+# iWARP retries no SEND. With one CPU, a sender that spins soon outruns the receiver.
 case_perf_outruns_its_receiver() {
-	prints msg_rate "$adverb" perf -cp 0 -n 5000 -m 8 -to 100 --warm_up 0 rc_bw rc_bi_bw
+	prints verified_msgs "$adverb" perf -cp 1 -n 200 -m 8 --verify --depth 4 -to 100 --warm_up 0 rc_bw rc_bi_bw
 }
 
 case_perf_with_stock_qperf() {
