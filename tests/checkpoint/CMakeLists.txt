@@ -34,10 +34,10 @@ add_fabric_test(checkpoint.files_soak soak CONFIGURATIONS soak COMMAND checkpoin
 set_tests_properties(checkpoint.kills_soak checkpoint.files_soak PROPERTIES TIMEOUT 3600)
 
 add_executable(checkpoint-shuffle shuffle.c)
-add_fabric_test(checkpoint.mount checkpoint COMMAND ${here}/mount.sh 1 2)
+add_fabric_test(checkpoint.mount checkpoint COMMAND ${here}/mount.sh 1)
 add_fabric_test(checkpoint.jobs "checkpoint;no-sanitizer" COMMAND ${here}/jobs.sh 6)
 add_fabric_test(checkpoint.ssh "checkpoint;no-sanitizer" COMMAND ${here}/ssh.sh)
-foreach(seed RANGE 3 100)
+foreach(seed RANGE 2 100)
   list(APPEND seeds ${seed})
 endforeach()
 add_fabric_test(checkpoint.mount_soak soak CONFIGURATIONS soak COMMAND ${here}/mount.sh ${seeds})

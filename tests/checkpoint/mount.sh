@@ -49,9 +49,10 @@ describe() {
 test_random_calls_do_as_in_a_local_directory() {
 	local seed place
 
-	serve
-	mount_on other "$at"
-	mount_on mnt "$at" --pool 2M
+	prints '' "$adverb" keygen key
+	serve --key key --no-encrypt
+	mount_on other "$at" --key key --no-encrypt
+	mount_on mnt "$at" --key key --pool 2M
 	for seed in "${seeds[@]}"; do
 		mkdir "local$seed" "mnt/$seed"
 		"$programs/checkpoint-shuffle" "local$seed" "mnt/$seed" "$seed" 3000 || fail "seed $seed" "$(<mnt.err)"
@@ -183,6 +184,20 @@ test_a_restarted_server_is_reconnected_to_and_a_lost_write_is_an_error() {
 	mentions writer.err 'Input/output error'
 	mentions mnt.err 'writes that were not synced are lost'
 	has_size mnt/synced 150
+}
+
+test_a_server_that_stays_away_is_an_error_and_sigterm_unmounts() {
+	serve
+	mount_on mnt "$at" --timeout 3
+	echo data >dir/file
+	stop_server
+	cat mnt/file 2>err && fail 'it was read from nowhere'
+	mentions err 'Input/output error'
+	serve --listen "${at%:}"
+	eventually grep -qs data mnt/file
+	kill -TERM "$mounter"
+	ends_with 0 "$mounter"
+	holds <(ls mnt/) ''
 }
 
 test_checkpoints_show_read_only_and_checked() {
