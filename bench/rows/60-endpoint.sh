@@ -5,7 +5,7 @@ apart='on_path 9000 apart fabric'
 large='GB/s 1048576'
 
 timed fabric_lat us '<=' 1.3 'fabric adverb us 8 300000' 'shm' 'fabric shm us 8 300000'
-timed tag_lat us '<=' 1.5 'endpoint_latency 8' 'tag_lat' 'ucx us tag_lat 8 300000'
+timed tag_lat us '<=' 1.2 'endpoint_latency 8' 'tag_lat' 'ucx us tag_lat 8 300000'
 timed fabric_bw GB/s '>=' 1.0 "fabric adverb $large 1500" 'shm' "fabric shm $large 1500"
 timed tag_bw GB/s '>=' 1.0 'adverb_bandwidth tag_bw 1048576' 'tag_bw' "ucx GB/s tag_bw 1048576 3000"
 timed fabric_lat_rxd us '<=' 0.8 "$apart adverb us 8 20000" 'udp;ofi_rxd' "$apart udp;ofi_rxd us 8 20000"

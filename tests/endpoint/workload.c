@@ -117,6 +117,12 @@ static int start_remote(struct job *job, struct adv_operation operation)
 									job->length);
 }
 
+/* None, one that fits the header, and one that does not. */
+static uint64_t data_of(uint64_t tag)
+{
+	return tag % 3 ? tag << (tag % 3 - 1) * 32 : 0;
+}
+
 static void start(struct job *job)
 {
 	static const uint32_t levels[] = { 0, 0, ADV_OP_TRANSMITTED, ADV_OP_DELIVERED };
@@ -144,6 +150,8 @@ static void start(struct job *job)
 	if (job->kind == JOB_SEND) {
 		operation.flags = ADV_OP_TAGGED | levels[network_random(ARRAY_SIZE(levels))];
 		operation.tag = (uint64_t)(job - jobs);
+		operation.data = data_of(operation.tag);
+		operation.flags |= operation.data ? ADV_OP_DATA : 0;
 		operation.flags |= network_random(20) ? 0 : ADV_OP_FENCE;
 		require(!protocol_send(protocol, &operation, job->length));
 	} else {
@@ -193,6 +201,7 @@ static void check_receive(const struct job *receive, const struct adv_result *re
 	require(result->length == min_u32(message->length, receive->length));
 	require(result->length + result->lost_bytes == message->length);
 	require(!result->error == !result->lost_bytes);
+	require(result->data == data_of(result->tag));
 	check_bytes(message, receive->memory, result->length);
 	message->delivered = true;
 	totals.delivered++;

@@ -240,8 +240,10 @@ void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t le
 		take_ack(session, &packet);
 		return;
 	}
-	outbound_note_full(session, &packet, packet.ack);
-	note_ack(session, packet.ack);
+	if (!packet.brief) {
+		outbound_note_full(session, &packet, packet.ack);
+		note_ack(session, packet.ack);
+	}
 	in = &session->in[stream_of(packet.kind)];
 	if (unlikely(packet.sequence != in->expected ||
 		     (in->early && in->early[packet.sequence % WINDOW_MAX]) ||

@@ -171,6 +171,17 @@ static __attribute__((noinline)) int send_any(struct protocol *protocol,
 	return send_bytes(operation, &packet);
 }
 
+/*
+ * Without its word of data, a tagged message of 8 bytes fits the one cache line of a record in
+ * shared memory. Every fourth goes in full, and acknowledges for the others.
+ */
+static inline bool goes_brief(struct session *session, const struct adv_operation *given,
+			      uint32_t length)
+{
+	return given->flags & ADV_OP_DATA && length <= sizeof(uint64_t) &&
+	       given->data <= UINT32_MAX && ++session->briefs % 4;
+}
+
 /* A message of one packet needs no operation, and its books are done while it is on its way. */
 static inline bool send_short(struct session *session, const struct adv_operation *given,
 			      uint32_t length)
@@ -181,23 +192,29 @@ static inline bool send_short(struct session *session, const struct adv_operatio
 	uint8_t flags = kept_flags | outbound_ask(out);
 	uint32_t bytes = length + packet_envelope_bytes(flags);
 	struct flight *flight = flight_take(protocol, bytes);
+	bool brief = goes_brief(session, given, length);
+	uint32_t packet_bytes = HEADER_BYTES + bytes - (brief ? sizeof(given->data) : 0);
 	uint8_t *to;
 
 	if (unlikely(!flight))
 		return false;
-	to = port_reserve(protocol->config.port, HEADER_BYTES + bytes);
+	if (brief)
+		flags ^= FLAG_DATA | FLAG_BRIEF;
+	to = port_reserve(protocol->config.port, packet_bytes);
 	if (likely(to)) {
-		to = outbound_put_header(session, to, PACKET_MESSAGE, flags, out->next);
+		to = outbound_put_header(session, to, PACKET_MESSAGE, flags, out->next,
+					 brief ? (uint32_t)given->data
+					       : session->in[REQUESTS].expected);
 		iov_gather(given->iov, given->iov_count, 0,
 			   packet_put_envelope(to, flags, given->tag, given->data), length);
 	}
-	if (unlikely(!to || !port_send(protocol->config.port, session->route, HEADER_BYTES + bytes,
+	if (unlikely(!to || !port_send(protocol->config.port, session->route, packet_bytes,
 				       given->flags & ADV_OP_MORE))) {
 		flight_return(protocol, flight);
 		return false;
 	}
 	iov_gather(given->iov, given->iov_count, 0,
-		   packet_put_envelope(flight->body, flags, given->tag, given->data), length);
+		   packet_put_envelope(flight->body, kept_flags, given->tag, given->data), length);
 	flight->kind = PACKET_MESSAGE;
 	flight->flags = kept_flags;
 	flight->body_bytes = (uint16_t)bytes;

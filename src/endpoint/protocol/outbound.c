@@ -51,7 +51,8 @@ static bool transmit(struct session *session, const struct flight *flight, uint3
 
 	if (!to)
 		return false;
-	to = outbound_put_header(session, to, flight->kind, flags, sequence);
+	to = outbound_put_header(session, to, flight->kind, flags, sequence,
+				 session->in[REQUESTS].expected);
 	copy_bytes(to, flight->body, flight->body_bytes);
 	if (payload_bytes)
 		iov_gather(flight->source->iov, flight->source->iov_count, flight->offset,

@@ -52,6 +52,8 @@ enum packet_flags {
 	FLAG_AWAITED = 1 << 5, /* a message that has an id, because a reply must name it */
 	FLAG_FETCH = 1 << 6,
 	FLAG_TO_TARGET = 1 << 7, /* a reply about an operation that its sender began */
+	/* Of a message that awaits nothing: the header has its data in place of `ack`. */
+	FLAG_BRIEF = 1 << 6,
 	/* Of PACKET_ACK. */
 	FLAG_PROBE = 1 << 0,
 	FLAG_ANSWER = 1 << 1,
@@ -112,6 +114,7 @@ struct acknowledgement {
 struct packet {
 	uint8_t kind, flags;
 	uint8_t full; /* KIND_FULL or 0 */
+	bool brief; /* it has no `ack` */
 	uint8_t code; /* enum status, enum lane_step or enum adv_atomic_op */
 	uint8_t type; /* enum adv_atomic_type */
 	uint32_t sequence;
@@ -200,8 +203,9 @@ static inline bool packet_parse(const uint8_t *bytes, uint32_t length, struct pa
 	packet->token = first >> 16;
 	packet->sequence = (uint32_t)second;
 	packet->ack = (uint32_t)(second >> 32);
+	packet->brief = false;
 	if (unlikely(packet->kind != PACKET_MESSAGE ||
-		     packet->flags & ~(FLAG_TAGGED | FLAG_DATA | FLAG_ACK_NOW)))
+		     packet->flags & ~(FLAG_TAGGED | FLAG_DATA | FLAG_ACK_NOW | FLAG_BRIEF)))
 		return packet_parse_body(bytes, length, packet);
 
 	start += packet_envelope_bytes(packet->flags);
@@ -210,6 +214,11 @@ static inline bool packet_parse(const uint8_t *bytes, uint32_t length, struct pa
 	packet->id = 0;
 	packet->tag = packet->flags & FLAG_TAGGED ? packet_word(bytes + HEADER_BYTES) : 0;
 	packet->data = packet->flags & FLAG_DATA ? packet_word(bytes + start - 8) : 0;
+	if (packet->flags & FLAG_BRIEF) {
+		packet->brief = true;
+		packet->flags = (packet->flags & ~FLAG_BRIEF) | FLAG_DATA;
+		packet->data = packet->ack;
+	}
 	packet->payload = bytes + start;
 	packet->length = packet->payload_bytes = length - start;
 	return true;

@@ -65,6 +65,7 @@ struct session {
 	struct peer *peer;
 	struct port_route *route;
 	uint32_t next_order;
+	uint8_t briefs; /* counts the messages that could have FLAG_BRIEF */
 	bool near; /* on this host, where packets gain nothing by going together */
 	bool heard; /* since the last sweep */
 	bool expecting; /* the last sweep found it waiting for the peer */
@@ -188,13 +189,12 @@ static inline uint8_t outbound_ask(const struct outbound *out)
 
 /* Returns where the body goes. */
 static inline uint8_t *outbound_put_header(const struct session *session, uint8_t *to, uint8_t kind,
-					   uint8_t flags, uint32_t sequence)
+					   uint8_t flags, uint32_t sequence, uint32_t ack)
 {
 	const struct peer *peer = session->peer;
 
 	packet_put_header(to, kind | session->protocol->full, flags,
-			  peer_paired(peer, peer->remote_token), sequence,
-			  session->in[REQUESTS].expected);
+			  peer_paired(peer, peer->remote_token), sequence, ack);
 	return to + HEADER_BYTES;
 }
 
@@ -206,7 +206,7 @@ static inline void outbound_note_sent(struct session *session, struct outbound *
 	flights_append(&out->sent, flight);
 	out->next++;
 	out->unasked = flags & FLAG_ACK_NOW ? 0 : out->unasked + 1;
-	session->in[REQUESTS].ack_owed = false;
+	session->in[REQUESTS].ack_owed &= !!(flags & FLAG_BRIEF) && flight->kind == PACKET_MESSAGE;
 	session->protocol->counts.packets_sent++;
 	session->protocol->stirred = true;
 }
