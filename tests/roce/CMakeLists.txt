@@ -9,7 +9,7 @@ target_include_directories(roce-simulation PUBLIC . ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(roce-simulation PUBLIC adverb-base PkgConfig::ISAL ${IBERTY_LIBRARY} Threads::Threads)
 target_link_options(roce-simulation PUBLIC -Wl,--wrap=shm_start,--wrap=getrandom)
 
-foreach(name crc sim_delivery sim_efficiency sim_contradiction)
+foreach(name crc reorder sim_delivery sim_efficiency sim_contradiction)
   add_executable(roce-${name} ${name}.c)
   target_link_libraries(roce-${name} PRIVATE roce-simulation PkgConfig::CMOCKA)
   add_test(NAME roce.${name} COMMAND roce-${name})

@@ -4,7 +4,7 @@
 #include "sim/plain.h"
 
 #define ROUND_REQUESTS 500U
-#define PATIENCE_NS (600 * NS_PER_S)
+#define TIMEOUT_NS (600 * NS_PER_S)
 
 static uint64_t seed, requests = 15000;
 static struct end ends[2];
@@ -88,7 +88,7 @@ static int close_all(void **state)
 /* Late copies are given time to do harm. */
 static void run_to_the_end(uint32_t count)
 {
-	assert_true(streams_run(streams, count, PATIENCE_NS));
+	assert_true(streams_run(streams, count, TIMEOUT_NS));
 	network_run(network.to[0].reorder_ns + 2 * network.to[0].delay_ns);
 	assert_true(streams_run(streams, count, 1));
 }

@@ -10,7 +10,7 @@
 /* A peer made of software may be off its CPU for longer than a card's shortest time-outs. */
 #define LEAST_TIMEOUT_NS (200 * NS_PER_MS)
 #define LATEST_TICK_NS (32 * NS_PER_MS)
-#define NEAR_PACKETS 16U /* between holes */
+#define NEAR_PACKETS 16U /* between gaps */
 
 static const enum cause nak_causes[] = {
 	[NAK_INVALID] = CAUSE_NAK_INVALID,
@@ -46,10 +46,10 @@ static void retire(struct conn *conn, uint64_t now_ns)
 		const struct psn_slot *slot = slot_of(requester, requester->oldest);
 
 		/* A refusal stands, even if the peer goes on to acknowledge that request. */
-		if ((slot->run && !slot->answered) ||
+		if ((slot->run && !slot->responded) ||
 		    (unlikely(requester->fatal_cause) && requester->oldest == requester->fatal_psn))
 			break;
-		requester->answers_due -= slot->run == 1;
+		requester->responses_due -= slot->run == 1;
 		if (slot->last)
 			sq_complete(conn->qp);
 	}
@@ -61,8 +61,8 @@ static void retire(struct conn *conn, uint64_t now_ns)
 		/* Keeps old marks from wrapping round and looking new. */
 		if (!psn_before(requester->oldest, requester->resend_end))
 			requester->resend = requester->resend_end = requester->oldest;
-		if (psn_before(requester->answers_checked, requester->oldest))
-			requester->answers_checked = requester->oldest;
+		if (psn_before(requester->responses_checked, requester->oldest))
+			requester->responses_checked = requester->oldest;
 	}
 	if (requester->fatal_cause && !psn_before(requester->oldest, requester->fatal_psn))
 		sq_fail(conn->qp, requester->fatal_cause);
@@ -76,79 +76,79 @@ static void note_executed(struct requester *requester, uint32_t end)
 		*stall_of(requester) = (struct stall){ 0 };
 }
 
-/* Responses come in order, so answers that are missing before `end` were lost. */
-static void ask_for_missing_answers(struct conn *conn, uint32_t end)
+/* Responses come in order, so responses that are missing before `end` were lost. */
+static void ask_for_missing_responses(struct conn *conn, uint32_t end)
 {
 	struct requester *requester = &conn->requester;
 
-	if (!requester->answers_due && psn_before(requester->answers_checked, end))
-		requester->answers_checked = end;
-	while (psn_before(requester->answers_checked, end)) {
-		uint32_t psn = requester->answers_checked, count = 0;
+	if (!requester->responses_due && psn_before(requester->responses_checked, end))
+		requester->responses_checked = end;
+	while (psn_before(requester->responses_checked, end)) {
+		uint32_t psn = requester->responses_checked, count = 0;
 		uint32_t most = min_u32(slot_of(requester, psn)->run, end - psn);
 
-		while (count < most && !slot_of(requester, psn + count)->answered)
+		while (count < most && !slot_of(requester, psn + count)->responded)
 			count++;
 		if (count) {
 			requester_ask(conn, psn, count);
 			congestion_lost(&requester->congestion, count);
 			stats_add(conn->qp->stats, STATS_QP_RETRIES, 1);
 		}
-		requester->answers_checked += max_u32(count, 1);
+		requester->responses_checked += max_u32(count, 1);
 	}
 }
 
-static void repair(struct requester *requester, uint32_t psn, uint32_t count, uint64_t now_ns)
+static void retransmit(struct requester *requester, uint32_t psn, uint32_t count, uint64_t now_ns)
 {
 	uint32_t run = slot_of(requester, psn)->run;
 
-	requester->repairing = true;
+	requester->recovering = true;
 	requester->go_back_ns = 0;
-	requester->repair_psn = psn;
-	requester->repair_count = min_u32(max_u32(count, run), requester->next - psn);
-	requester->repair_ns = requester->timer_ns = now_ns;
+	requester->retransmit_psn = psn;
+	requester->retransmit_count = min_u32(max_u32(count, run), requester->next - psn);
+	requester->retransmit_ns = requester->timer_ns = now_ns;
 	requester->recover = requester->next;
 	requester->resend = psn;
-	requester->resend_end = psn + requester->repair_count;
+	requester->resend_end = psn + requester->retransmit_count;
 }
 
-static uint32_t repair_end(const struct requester *requester)
+static uint32_t retransmit_end(const struct requester *requester)
 {
-	return requester->repair_psn + requester->repair_count;
+	return requester->retransmit_psn + requester->retransmit_count;
 }
 
 static void go_back(struct requester *requester)
 {
 	congestion_went_back(&requester->congestion);
-	requester->repairing = requester->peer_keeps = false;
+	requester->recovering = requester->peer_keeps = false;
 	requester->go_back_ns = 0;
 	requester->resend = requester->executed;
 	requester->resend_end = requester->next;
 }
 
-/* True while the responder has shown that it has the repair, and nothing of what followed. */
-static bool stops_at_repair(struct requester *requester)
+/* True while the responder has shown that it has the retransmission, and nothing after it. */
+static bool stops_at_retransmission(struct requester *requester)
 {
-	if (!requester->repairing || psn_before(requester->executed, repair_end(requester)))
+	if (!requester->recovering || psn_before(requester->executed, retransmit_end(requester)))
 		return false;
-	requester->peer_keeps |= requester->executed != repair_end(requester);
-	requester->repairing = requester->executed == repair_end(requester) &&
-			       psn_before(requester->executed, requester->recover);
-	return requester->repairing;
+	requester->peer_keeps |= requester->executed != retransmit_end(requester);
+	requester->recovering = requester->executed == retransmit_end(requester) &&
+				psn_before(requester->executed, requester->recover);
+	return requester->recovering;
 }
 
-/* Each hole costs a round trip, so a long one, or a row of them, is repaired in bulk. */
-static uint32_t next_repair_count(struct requester *requester, uint32_t psn)
+/* Each gap costs a round trip, so a long one, or a row of them, is retransmitted in bulk. */
+static uint32_t next_retransmit_count(struct requester *requester, uint32_t psn)
 {
-	if (psn_before(psn, repair_end(requester)))
-		return repair_end(requester) - psn;
+	if (psn_before(psn, retransmit_end(requester)))
+		return retransmit_end(requester) - psn;
 
-	uint32_t distance = psn - repair_end(requester);
-	bool near = distance < max_u32(NEAR_PACKETS, 2 * requester->repair_count);
-	bool in_bulk = !distance || (near && requester->holes_are_near);
+	uint32_t distance = psn - retransmit_end(requester);
+	bool near = distance < max_u32(NEAR_PACKETS, 2 * requester->retransmit_count);
+	bool in_bulk = !distance || (near && requester->gaps_are_near);
 
-	requester->holes_are_near = near;
-	return in_bulk ? 4 * (psn - requester->repair_psn) : 1;
+	requester->gaps_are_near = near;
+	return in_bulk ? 4 * (psn - requester->retransmit_psn) : 1;
 }
 
 static void take_sequence_nak(struct requester *requester, uint32_t psn, uint64_t now_ns)
@@ -159,17 +159,18 @@ static void take_sequence_nak(struct requester *requester, uint32_t psn, uint64_
 	    (psn_before(requester->resend, requester->resend_end) &&
 	     !psn_before(psn, requester->resend)))
 		return;
-	if (requester->repairing) {
-		/* A NAK that was on its way before the repair arrived says nothing new. */
-		if (psn_before(psn, repair_end(requester)) &&
-		    now_ns - requester->repair_ns < requester->congestion.smoothed_rtt_ns * 3 / 2)
+	if (requester->recovering) {
+		/* A NAK that was on its way before the retransmission arrived says nothing new. */
+		if (psn_before(psn, retransmit_end(requester)) &&
+		    now_ns - requester->retransmit_ns <
+			    requester->congestion.smoothed_rtt_ns * 3 / 2)
 			return;
-		requester->peer_keeps |= psn_before(repair_end(requester), psn);
-		count = next_repair_count(requester, psn);
+		requester->peer_keeps |= psn_before(retransmit_end(requester), psn);
+		count = next_retransmit_count(requester, psn);
 	}
-	repair(requester, psn, min_u32(count, requester->congestion.window), now_ns);
+	retransmit(requester, psn, min_u32(count, requester->congestion.window), now_ns);
 	congestion_lost(&requester->congestion,
-			slot_of(requester, psn)->run ? 1 : (requester->repair_count + 3) / 4);
+			slot_of(requester, psn)->run ? 1 : (requester->retransmit_count + 3) / 4);
 }
 
 static void take_rnr_nak(struct conn *conn, uint32_t psn, uint32_t timer_code, uint64_t now_ns)
@@ -187,16 +188,16 @@ static void take_rnr_nak(struct conn *conn, uint32_t psn, uint32_t timer_code, u
 	requester->congestion.backoffs = 0;
 }
 
-static void note_repaired(struct requester *requester, uint64_t now_ns)
+static void note_recovered(struct requester *requester, uint64_t now_ns)
 {
 	struct congestion *congestion = &requester->congestion;
 
-	/* No repair is that quick, so the packet was only late. */
-	if (now_ns - requester->repair_ns < congestion->least_rtt_ns * 3 / 4) {
+	/* No retransmission is that quick, so the packet was only late. */
+	if (now_ns - requester->retransmit_ns < congestion->least_rtt_ns * 3 / 4) {
 		congestion_found(congestion);
-		requester->holes_are_near = false;
+		requester->gaps_are_near = false;
 	}
-	congestion_repaired(congestion, now_ns - requester->repair_ns);
+	congestion_recovered(congestion, now_ns - requester->retransmit_ns);
 }
 
 static void take_acknowledge(struct conn *conn, const struct packet *packet, uint32_t psn,
@@ -208,14 +209,14 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 
 	if (kind != SYNDROME_ACK && kind != SYNDROME_RNR && kind != SYNDROME_NAK)
 		return;
-	if (unlikely(requester->repairing) && requester->executed == requester->repair_psn &&
+	if (unlikely(requester->recovering) && requester->executed == requester->retransmit_psn &&
 	    psn_before(requester->executed, end))
-		note_repaired(requester, now_ns);
+		note_recovered(requester, now_ns);
 	note_executed(requester, end);
-	ask_for_missing_answers(conn, end);
+	ask_for_missing_responses(conn, end);
 	if (kind == SYNDROME_ACK) {
-		/* Had it kept anything beyond a hole, it would have sent a NAK. */
-		if (stops_at_repair(requester))
+		/* Had it kept anything beyond a gap, it would have sent a NAK. */
+		if (stops_at_retransmission(requester))
 			go_back(requester);
 	} else if (kind == SYNDROME_RNR) {
 		take_rnr_nak(conn, psn, code, now_ns);
@@ -228,8 +229,8 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 	}
 }
 
-static enum cause place_answer(struct conn *conn, const struct packet *packet,
-			       const struct psn_slot *slot)
+static enum cause place_response(struct conn *conn, const struct packet *packet,
+				 const struct psn_slot *slot)
 {
 	struct send_wqe *wqe = sq_wqe(&conn->qp->sq, slot->position);
 	bool atomic = packet->operation == OP_ATOMIC_ACKNOWLEDGE;
@@ -242,28 +243,28 @@ static enum cause place_answer(struct conn *conn, const struct packet *packet,
 				 atomic ? (const void *)&packet->original : packet->payload, bytes);
 }
 
-static void take_answer(struct conn *conn, const struct packet *packet, uint32_t psn,
-			uint64_t now_ns)
+static void take_response(struct conn *conn, const struct packet *packet, uint32_t psn,
+			  uint64_t now_ns)
 {
 	struct requester *requester = &conn->requester;
 	struct psn_slot *slot = slot_of(requester, psn);
 
-	if (slot->answered) {
+	if (slot->responded) {
 		congestion_found(&requester->congestion);
 		return;
 	}
 
-	enum cause cause = place_answer(conn, packet, slot);
+	enum cause cause = place_response(conn, packet, slot);
 
 	if (cause && (!requester->fatal_cause || psn_before(psn, requester->fatal_psn))) {
 		requester->fatal_psn = psn;
 		requester->fatal_cause = cause;
 	}
-	slot->answered = !cause;
+	slot->responded = !cause;
 	note_executed(requester, psn + slot->run);
-	ask_for_missing_answers(conn, psn - requester->congestion.disorder);
-	/* The answers to requests that were kept would follow at once. */
-	if (stops_at_repair(requester))
+	ask_for_missing_responses(conn, psn - requester->congestion.disorder);
+	/* The responses to requests that were kept would follow at once. */
+	if (stops_at_retransmission(requester))
 		requester->go_back_ns = now_ns + requester->congestion.smoothed_rtt_ns / 4;
 }
 
@@ -281,7 +282,7 @@ void requester_take(struct conn *conn, const struct packet *packet, uint64_t now
 	if (packet->operation == OP_ACKNOWLEDGE)
 		take_acknowledge(conn, packet, psn, now_ns);
 	else
-		take_answer(conn, packet, psn, now_ns);
+		take_response(conn, packet, psn, now_ns);
 	retire(conn, now_ns);
 }
 
@@ -296,10 +297,10 @@ void requester_check_time(struct conn *conn, uint64_t now_ns)
 			return;
 		stall_of(requester)->rnr_until_ns = 0;
 		requester->progress_ns = now_ns;
-		repair(requester, requester->rnr_psn, 1, now_ns);
+		retransmit(requester, requester->rnr_psn, 1, now_ns);
 		return;
 	}
-	if (unlikely(requester->repairing) && requester->go_back_ns &&
+	if (unlikely(requester->recovering) && requester->go_back_ns &&
 	    now_ns >= requester->go_back_ns)
 		go_back(requester);
 
@@ -316,6 +317,7 @@ void requester_check_time(struct conn *conn, uint64_t now_ns)
 		return;
 	}
 	congestion_timed_out(&requester->congestion);
-	requester->answers_checked = requester->oldest + slot_of(requester, requester->oldest)->run;
-	repair(requester, requester->oldest, 1, now_ns);
+	requester->responses_checked =
+		requester->oldest + slot_of(requester, requester->oldest)->run;
+	retransmit(requester, requester->oldest, 1, now_ns);
 }

@@ -7,7 +7,7 @@
 #define TOLERATED_LOSS 20U /* one in */
 #define SHORT_QUEUE_NS NS_PER_MS
 #define FIRST_TIMEOUT_NS (4 * NS_PER_MS)
-/* A software peer may take a tick to answer, and a needless probe costs only one packet. */
+/* A software peer may take a tick to respond, and a needless probe costs only one packet. */
 #define LEAST_TIMEOUT_NS (500 * NS_PER_US)
 #define WARY_TIMEOUT_NS (60 * NS_PER_US)
 #define WARY_PACKETS 1024U
@@ -165,11 +165,11 @@ void congestion_bound(struct congestion *congestion, uint64_t most_ns)
 	if (most_ns < congestion->smoothed_rtt_ns)
 		congestion_guess(congestion, (congestion->smoothed_rtt_ns + most_ns) / 2);
 	congestion->least_rtt_ns = min_u64(congestion->least_rtt_ns, max_u64(most_ns, 1));
-	/* Waiting behind holes counts as a queue: a larger window would only add to it. */
+	/* Waiting behind gaps counts as a queue: a larger window would only add to it. */
 	congestion->last_rtt_ns = most_ns;
 }
 
-void congestion_repaired(struct congestion *congestion, uint64_t took_ns)
+void congestion_recovered(struct congestion *congestion, uint64_t took_ns)
 {
 	if (!congestion->backoffs && took_ns < congestion->smoothed_rtt_ns)
 		congestion->unsampled = 0;

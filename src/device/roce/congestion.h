@@ -44,7 +44,7 @@ void congestion_went_back(struct congestion *congestion);
 void congestion_bound(struct congestion *congestion, uint64_t most_ns);
 
 /* A packet that went again has been acknowledged, which may show the time-out to be long enough. */
-void congestion_repaired(struct congestion *congestion, uint64_t took_ns);
+void congestion_recovered(struct congestion *congestion, uint64_t took_ns);
 
 /* For the timer alone, until there is a sample. */
 void congestion_guess(struct congestion *congestion, uint64_t rtt_ns);

@@ -48,7 +48,7 @@ static void start(struct qp *qp)
 	uint32_t window_bytes = min_u32(MODEST_WINDOW_BYTES, wire_buffer_bytes() / 2);
 
 	requester->oldest = requester->executed = requester->next = qp->attr.sq_psn;
-	requester->answers_checked = requester->resend = requester->resend_end = qp->attr.sq_psn;
+	requester->responses_checked = requester->resend = requester->resend_end = qp->attr.sq_psn;
 	congestion_init(&requester->congestion, window_bytes / conn_of(qp)->mtu_bytes);
 }
 
@@ -60,8 +60,8 @@ static void halt(struct qp *qp)
 	if (qp->state == IBV_QPS_SQE)
 		return;
 	/* A card would have acknowledged all that the program has been given. */
-	conn->responder.reply_head = conn->responder.reply_tail;
-	reply_pay_ack(conn);
+	conn->responder.response_head = conn->responder.response_tail;
+	responder_send_ack(conn);
 	wire_flush();
 	list_remove(&conn->owing_link);
 	reorder_clear(&conn->responder.reorder);
@@ -110,7 +110,7 @@ static bool progress(struct shard *shard, bool by_program, bool *moved)
 		return false;
 	*moved |= wire_receive(by_program, &more);
 	more |= faults_release(moved);
-	return replies_send_all(by_program ? LAZY_ACK_NS : 0, moved) || more;
+	return responders_send_all(by_program ? LAZY_ACK_NS : 0, moved) || more;
 }
 
 static void attend(struct shard *shard, bool program_polls)
@@ -121,7 +121,7 @@ static void attend(struct shard *shard, bool program_polls)
 
 static void stop(bool in_child)
 {
-	replies_forget();
+	responders_forget();
 	faults_forget();
 	interfaces_unwatch();
 	wire_close(in_child);

@@ -14,45 +14,45 @@ static inline bool psn_before(uint32_t a, uint32_t b)
 	return (int32_t)(a - b) < 0;
 }
 
-/* What one PSN in flight stands for: a packet of a SEND or WRITE, or one of an answer. */
+/* What one PSN in flight stands for: a packet of a SEND or WRITE, or one of a response. */
 struct psn_slot {
 	uint32_t position; /* in the send queue */
 	uint32_t offset_bytes;
-	uint16_t run; /* for an answer, the PSNs from here to the end of its request; else 0 */
-	bool answered;
+	uint16_t run; /* for a response, the PSNs from here to the end of its request; else 0 */
+	bool responded;
 	bool last; /* of its work request */
 };
 
 struct requester {
 	/* oldest <= executed <= next. A SEND's packet is done when executed, a READ's when
-	 * answered. */
+	 * responded to. */
 	uint32_t oldest, executed, next;
 	uint32_t offset_bytes; /* of the request at sq.next */
 	struct psn_slot *slots;
 	uint32_t capacity;
-	uint32_t answers_due; /* READ and atomic requests in flight */
-	uint32_t answers_checked; /* missing answers before this have been asked for again */
+	uint32_t responses_due; /* READ and atomic requests in flight */
+	uint32_t responses_checked; /* missing responses before this have been asked for again */
 	uint32_t since_ack_request, posts_since_poll;
 	/* Recovery: [resend, resend_end) is to go again, and all before `recover` had gone before.
 	 */
-	uint32_t resend, resend_end, recover, repair_psn, repair_count;
-	bool repairing;
-	bool holes_are_near;
-	bool peer_keeps; /* what follows a hole, as far as the last repair showed */
-	uint64_t repair_ns;
+	uint32_t resend, resend_end, recover, retransmit_psn, retransmit_count;
+	bool recovering;
+	bool gaps_are_near;
+	bool peer_keeps; /* what follows a gap, as far as the last retransmission showed */
+	uint64_t retransmit_ns;
 	uint64_t go_back_ns; /* unless the peer shows by then that it kept the rest; or 0 */
 	uint32_t timed_psn;
 	uint64_t timed_ns; /* when that left, or 0 */
-	bool timed_unsure; /* the answer may be to another copy */
+	bool timed_unsure; /* the response may be to another copy */
 	uint64_t timer_ns, progress_ns; /* when the timer was set, and the peer last heard from */
 	uint32_t rnr_psn;
 	uint32_t fatal_psn;
-	enum cause fatal_cause; /* of a NAK that waits for earlier answers */
+	enum cause fatal_cause; /* of a NAK that waits for earlier responses */
 	struct congestion congestion;
 };
 
-/* An answer that is still to be sent. */
-struct reply {
+/* A response that is still to be sent. */
+struct response {
 	uint32_t psn;
 	bool atomic, begun;
 	uint32_t pd;
@@ -62,7 +62,7 @@ struct reply {
 
 enum ack_need { ACK_NONE, ACK_LAZY, ACK_SOON };
 
-#define MAX_REPLIES (2 * MAX_RD_ATOMIC)
+#define MAX_RESPONSES (2 * MAX_RD_ATOMIC)
 
 struct responder {
 	uint32_t expected, msn;
@@ -76,9 +76,9 @@ struct responder {
 	uint64_t ack_since_ns;
 	bool gap, not_ready; /* a NAK of that kind has been sent for `expected` */
 	struct reorder reorder;
-	struct reply replies[MAX_REPLIES];
-	uint32_t reply_head, reply_tail;
-	/* A duplicate atomic gets its old answer, and is never executed again. */
+	struct response responses[MAX_RESPONSES];
+	uint32_t response_head, response_tail;
+	/* A duplicate atomic gets its old response, and is never executed again. */
 	struct {
 		uint32_t psn;
 		uint64_t original;
@@ -127,8 +127,9 @@ static inline uint32_t conn_packets_for(const struct conn *conn, uint32_t bytes)
 }
 
 /* unreliable.c: one packet of a SEND or a WRITE, on any kind of connection. Returns its payload. */
-uint32_t conn_send_piece(struct conn *conn, const struct send_wqe *wqe, const struct extents *local,
-			 uint32_t offset_bytes, uint32_t psn, bool wants_ack);
+uint32_t conn_send_packet(struct conn *conn, const struct send_wqe *wqe,
+			  const struct extents *local, uint32_t offset_bytes, uint32_t psn,
+			  bool wants_ack);
 bool unreliable_advance(struct conn *conn);
 int roce_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents *local);
 
@@ -136,7 +137,7 @@ int roce_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents
 void requester_take(struct conn *conn, const struct packet *packet, uint64_t now_ns);
 void requester_check_time(struct conn *conn, uint64_t now_ns);
 
-/* requester.c: asks again for the answers in [psn, psn + count), which are all of one request. */
+/* requester.c: asks again for the responses in [psn, psn + count), which are all of one request. */
 void requester_ask(struct conn *conn, uint32_t psn, uint32_t count);
 bool roce_transmit(struct qp *qp, bool posting);
 
@@ -144,13 +145,13 @@ bool roce_transmit(struct qp *qp, bool posting);
 void responder_take(struct conn *conn, const struct packet *packet, uint64_t now_ns);
 
 /* responses.c: what the responder sends. */
-void reply_with_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn);
-bool reply_enqueue(struct conn *conn, const struct reply *reply);
-void reply_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns);
+void responder_send_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn);
+bool responder_enqueue(struct conn *conn, const struct response *response);
+void responder_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns);
 /* Sends an acknowledgement that is owed, at once. */
-void reply_pay_ack(struct conn *conn);
-/* Sends queued answers, up to a budget; false if the QP failed. */
-bool reply_send_answers(struct conn *conn);
+void responder_send_ack(struct conn *conn);
+/* Sends queued responses, up to a budget; false if the QP failed. */
+bool responder_send_responses(struct conn *conn);
 /* Does so for all QPs; lazy acknowledgements wait if they are younger than `lazy_ns`. */
-bool replies_send_all(uint64_t lazy_ns, bool *moved);
-void replies_forget(void);
+bool responders_send_all(uint64_t lazy_ns, bool *moved);
+void responders_forget(void);

@@ -3,11 +3,10 @@
  *
  * Closing one socket of a group renumbers another, so all must live as long as any member. They lie
  * unread in the queue of a Unix socket, the vault, from which a member takes its own by peeking.
- * Every member holds the vault and the door: a listening socket at which any of them lets a new
- * one in.
+ * Every member holds the vault and the listener, at which any of them lets a new one in.
  *
- * The filter must change when a member dies. Each has the seating open by a description of its own,
- * whose closing an inotify instance in the vault reports to the others.
+ * The filter must change when a member dies. Each has the slot table open by a description of its
+ * own, whose closing an inotify instance in the vault reports to the others.
  */
 #include "device/roce/port.h"
 
@@ -30,21 +29,21 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define JOIN_PATIENCE_NS (3 * NS_PER_S)
+#define JOIN_TIMEOUT_NS (3 * NS_PER_S)
 /* The sockets of a group whose last member has just ended take a moment to go. */
-#define BIND_PATIENCE_NS (200 * NS_PER_MS)
-#define DOOR_NAME "\0adverb/port"
+#define BIND_TIMEOUT_NS (200 * NS_PER_MS)
+#define LISTENER_NAME "\0adverb/port"
 
-enum { VAULT_SEATING = PORT_SEATS, VAULT_DEPARTURES, VAULT_FDS };
+enum { VAULT_SLOT_TABLE = PORT_SLOTS, VAULT_DEPARTURES, VAULT_FDS };
 
-static const struct sockaddr_un door_address = { AF_UNIX, DOOR_NAME };
-static const socklen_t door_address_bytes =
-	offsetof(struct sockaddr_un, sun_path) + sizeof(DOOR_NAME) - 1;
+static const struct sockaddr_un listener_address = { AF_UNIX, LISTENER_NAME };
+static const socklen_t listener_address_bytes =
+	offsetof(struct sockaddr_un, sun_path) + sizeof(LISTENER_NAME) - 1;
 
-static struct watcher door = { .fd = -1 }, departures = { .fd = -1 };
+static struct watcher listener = { .fd = -1 }, departures = { .fd = -1 };
 static int vault_fd = -1;
 static bool shows_headers;
-static struct seat seat = { .seating_fd = -1, .socket = -1 };
+static struct slot slot = { .slot_table_fd = -1, .socket = -1 };
 
 static void close_fd(int *fd)
 {
@@ -101,8 +100,8 @@ static int bind_port(bool shared)
 void port_show_headers(void)
 {
 	shows_headers = true;
-	if (seat.socket >= 0)
-		show_headers(seat.socket, shows_headers);
+	if (slot.socket >= 0)
+		show_headers(slot.socket, shows_headers);
 }
 
 static int fill_vault(void)
@@ -110,10 +109,10 @@ static int fill_vault(void)
 	int fds[VAULT_FDS], ends[2] = { -1, -1 }, error = 0;
 	unsigned int count = 0;
 
-	while (count < PORT_SEATS && (fds[count] = bind_port(true)) >= 0)
+	while (count < PORT_SLOTS && (fds[count] = bind_port(true)) >= 0)
 		count++;
-	if (count == PORT_SEATS &&
-	    (fds[count] = memfd_make("adverb-port", sizeof(struct seating))) >= 0)
+	if (count == PORT_SLOTS &&
+	    (fds[count] = memfd_make("adverb-port", sizeof(struct slot_table))) >= 0)
 		count++;
 	if (count == VAULT_DEPARTURES &&
 	    (fds[count] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
@@ -130,11 +129,10 @@ static int fill_vault(void)
 	return error;
 }
 
-/* The door is bound, so nobody else is founding. A socket that shares nothing proves the port free.
- */
+/* The listener is bound, so nobody else is founding. An unshared socket proves the port free. */
 static int found(void)
 {
-	uint64_t deadline_ns = clock_now_ns() + BIND_PATIENCE_NS;
+	uint64_t deadline_ns = clock_now_ns() + BIND_TIMEOUT_NS;
 	int probe;
 
 	while ((probe = bind_port(false)) < 0 && errno == EADDRINUSE &&
@@ -146,48 +144,48 @@ static int found(void)
 
 	int error = fill_vault();
 
-	return error || !listen(door.fd, PORT_SEATS) ? error : errno;
+	return error || !listen(listener.fd, PORT_SLOTS) ? error : errno;
 }
 
 /* EAGAIN if the group is just coming or going. */
-static int knock(int socket, uint64_t deadline_ns)
+static int call_listener(int socket, uint64_t deadline_ns)
 {
-	struct pollfd answer = { .fd = socket, .events = POLLIN };
-	struct control note;
+	struct pollfd readable = { .fd = socket, .events = POLLIN };
+	struct control message;
 	int fds[CONTROL_FDS];
 	pid_t pid;
 
-	if (connect(socket, (const struct sockaddr *)&door_address, door_address_bytes))
+	if (connect(socket, (const struct sockaddr *)&listener_address, listener_address_bytes))
 		return EAGAIN;
 	if (!control_peer_is_same_user(socket, &pid))
 		return EADDRINUSE;
-	while (poll(&answer, 1, 100) <= 0 && clock_now_ns() < deadline_ns)
+	while (poll(&readable, 1, 100) <= 0 && clock_now_ns() < deadline_ns)
 		;
 
-	int error = control_receive(socket, &note, fds, CONTROL_FDS, 0);
+	int error = control_receive(socket, &message, fds, CONTROL_FDS, 0);
 
 	if (error)
 		return error == EPROTO ? error : EAGAIN;
 	vault_fd = fds[0];
-	door.fd = fds[1];
-	return vault_fd < 0 || door.fd < 0 ? EMFILE : 0;
+	listener.fd = fds[1];
+	return vault_fd < 0 || listener.fd < 0 ? EMFILE : 0;
 }
 
 static int get_vault(void)
 {
-	uint64_t deadline_ns = clock_now_ns() + JOIN_PATIENCE_NS;
+	uint64_t deadline_ns = clock_now_ns() + JOIN_TIMEOUT_NS;
 
 	do {
 		int fd = control_socket();
 
 		if (fd < 0)
 			return errno;
-		if (!bind(fd, (const struct sockaddr *)&door_address, door_address_bytes)) {
-			door.fd = fd;
+		if (!bind(fd, (const struct sockaddr *)&listener_address, listener_address_bytes)) {
+			listener.fd = fd;
 			return found();
 		}
 
-		int error = knock(fd, deadline_ns);
+		int error = call_listener(fd, deadline_ns);
 
 		close(fd);
 		if (error != EAGAIN)
@@ -202,70 +200,70 @@ static void take_departures(struct watcher *watcher)
 	_Alignas(struct inotify_event) char events[1024];
 
 	if (read(watcher->fd, events, sizeof(events)) > 0)
-		seat_steer(&seat);
+		slot_steer(&slot);
 }
 
 /*
- * Before the seat is taken, since closing any descriptor of a file drops its locks. Without /proc
- * or inotify, requests for a dead member go unanswered until the seating next changes.
+ * Before the slot is taken, since closing any descriptor of a file drops its locks. Without /proc
+ * or inotify, requests for a dead member go without a response until the slot table next changes.
  */
 static void watch_for_departures(void)
 {
 	char path[sizeof("/proc/self/fd/2147483647")];
 	int own_fd;
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", seat.seating_fd);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", slot.slot_table_fd);
 	departures.ready = take_departures;
 	if (departures.fd < 0 || inotify_add_watch(departures.fd, path, IN_CLOSE_WRITE) < 0 ||
 	    (own_fd = open(path, O_RDWR | O_CLOEXEC)) < 0)
 		return;
-	close(seat.seating_fd);
-	seat.seating_fd = own_fd;
+	close(slot.slot_table_fd);
+	slot.slot_table_fd = own_fd;
 	progress_watch(&departures);
 }
 
-static int take_seat(void)
+static int take_slot(void)
 {
-	if (seat.seating_fd < 0)
+	if (slot.slot_table_fd < 0)
 		return EMFILE;
-	seat.seating = memfd_map(seat.seating_fd, sizeof(struct seating), NULL);
-	if (!seat.seating)
+	slot.slot_table = memfd_map(slot.slot_table_fd, sizeof(struct slot_table), NULL);
+	if (!slot.slot_table)
 		return errno;
 	watch_for_departures();
-	return seat_take(&seat, node.number) ? 0 : EUSERS;
+	return slot_take(&slot, node.number) ? 0 : EUSERS;
 }
 
-static int sit_down(void)
+static int join_group(void)
 {
-	struct control note;
-	int fds[VAULT_FDS], error = control_receive(vault_fd, &note, fds, VAULT_FDS, MSG_PEEK);
+	struct control message;
+	int fds[VAULT_FDS], error = control_receive(vault_fd, &message, fds, VAULT_FDS, MSG_PEEK);
 
 	if (error)
 		return error;
-	seat.seating_fd = fds[VAULT_SEATING];
+	slot.slot_table_fd = fds[VAULT_SLOT_TABLE];
 	departures.fd = fds[VAULT_DEPARTURES];
-	error = take_seat();
+	error = take_slot();
 	if (!error)
-		seat.socket = fds[seat.index];
-	for (uint32_t i = 0; i < PORT_SEATS; i++)
-		if (fds[i] != seat.socket)
+		slot.socket = fds[slot.index];
+	for (uint32_t i = 0; i < PORT_SLOTS; i++)
+		if (fds[i] != slot.socket)
 			close_fd(&fds[i]);
 	if (error)
 		return error;
-	show_headers(seat.socket, shows_headers);
-	/* What came for the seat's last owner. */
-	for (int i = 0; i < 65536 && recv(seat.socket, NULL, 0, MSG_DONTWAIT) >= 0; i++)
+	show_headers(slot.socket, shows_headers);
+	/* What came for the slot's last owner. */
+	for (int i = 0; i < 65536 && recv(slot.socket, NULL, 0, MSG_DONTWAIT) >= 0; i++)
 		;
-	return seat_steer(&seat);
+	return slot_steer(&slot);
 }
 
-static void answer_door(struct watcher *watcher)
+static void admit_member(struct watcher *watcher)
 {
 	int fd = control_accept(watcher->fd);
 
 	if (fd >= 0) {
 		control_send(fd, &(struct control){ .kind = CONTROL_PORT },
-			     (int[]){ vault_fd, door.fd }, 2);
+			     (int[]){ vault_fd, listener.fd }, 2);
 		close(fd);
 	}
 }
@@ -275,36 +273,36 @@ int port_join(int *socket)
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	door.ready = answer_door;
+	listener.ready = admit_member;
 
 	int error = get_vault();
 
 	if (!error)
-		error = sit_down();
+		error = join_group();
 	if (!error)
-		error = progress_watch(&door);
+		error = progress_watch(&listener);
 	if (error)
 		port_leave(false);
-	*socket = seat.socket;
+	*socket = slot.socket;
 	pthread_setcancelstate(cancel_state, NULL);
 	return error;
 }
 
 void port_leave(bool in_child)
 {
-	if (!in_child && seat.socket >= 0)
-		seat_give_up(&seat);
-	if (!in_child && seat.seating)
-		munmap(seat.seating, sizeof(struct seating));
-	seat.seating = NULL;
-	close_fd(&seat.socket);
-	close_fd(&seat.seating_fd);
+	if (!in_child && slot.socket >= 0)
+		slot_give_up(&slot);
+	if (!in_child && slot.slot_table)
+		munmap(slot.slot_table, sizeof(struct slot_table));
+	slot.slot_table = NULL;
+	close_fd(&slot.socket);
+	close_fd(&slot.slot_table_fd);
 	close_fd(&vault_fd);
 	progress_close(&departures);
-	progress_close(&door);
+	progress_close(&listener);
 }
 
 int port_listen(uint32_t service, bool wanted)
 {
-	return seat.seating ? seat_listen(&seat, service, wanted) : ENOTCONN;
+	return slot.slot_table ? slot_listen(&slot, service, wanted) : ENOTCONN;
 }

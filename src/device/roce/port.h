@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define PORT_SEATS 128U
+#define PORT_SLOTS 128U
 
 /* Returns 0 and this node's socket, or an errno: EADDRINUSE if somebody else has the port. */
 int port_join(int *socket);

@@ -5,7 +5,7 @@
 
 #define FIRST_SLOTS 16U
 #define RUN_PACKETS 512U /* then the lock is let go */
-/* The responder sends a READ's answer in one burst, so a long READ is asked for in parts. */
+/* The responder sends a READ's response in one burst, so a long READ is asked for in parts. */
 #define MAX_READ_PACKETS 256U
 #define PACED_PACKETS 16U
 #define GATHERED_BYTES (32U * 1024)
@@ -99,7 +99,7 @@ static uint32_t resend(struct conn *conn, uint64_t now_ns)
 		const struct psn_slot *slot = slot_of(requester, psn);
 		struct extents local;
 
-		if (slot->run && !slot->answered) {
+		if (slot->run && !slot->responded) {
 			/* To the end, so that a request that never arrived is not split in two. */
 			requester_ask(conn, psn, slot->run);
 			requester->resend += slot->run;
@@ -108,10 +108,10 @@ static uint32_t resend(struct conn *conn, uint64_t now_ns)
 			continue;
 		} else if (check_local(conn->qp, slot->position, &local)) {
 			requester->resend++;
-			conn_send_piece(conn, sq_wqe(&conn->qp->sq, slot->position), &local,
-					slot->offset_bytes, psn,
-					requester->resend == requester->resend_end ||
-						sent % 4 == 3);
+			conn_send_packet(conn, sq_wqe(&conn->qp->sq, slot->position), &local,
+					 slot->offset_bytes, psn,
+					 requester->resend == requester->resend_end ||
+						 sent % 4 == 3);
 		} else {
 			break;
 		}
@@ -130,8 +130,8 @@ static uint32_t window_room(const struct requester *requester)
 	uint32_t window = requester->congestion.window;
 	uint32_t flying = requester->next - requester->oldest;
 
-	/* Packets behind a hole have left the network: they wait at the responder, or are lost. */
-	if (unlikely(requester->repairing))
+	/* Packets behind a gap have left the network: they wait at the responder, or are lost. */
+	if (unlikely(requester->recovering))
 		window = requester->peer_keeps ? window << !requester->congestion.doomed : 0;
 	return flying < window ? window - flying : 0;
 }
@@ -146,7 +146,8 @@ static void start_timing(struct requester *requester, uint32_t psn, uint64_t now
 }
 
 /* Gives the next `count` PSNs to the request at sq.next. */
-static void take_psns(struct conn *conn, const struct send_wqe *wqe, uint32_t count, bool answered)
+static void take_psns(struct conn *conn, const struct send_wqe *wqe, uint32_t count,
+		      bool has_response)
 {
 	struct requester *requester = &conn->requester;
 	struct sq *sq = &conn->qp->sq;
@@ -156,7 +157,7 @@ static void take_psns(struct conn *conn, const struct send_wqe *wqe, uint32_t co
 		last = wqe->length - requester->offset_bytes <= conn->mtu_bytes;
 		*slot_of(requester, requester->next++) =
 			(struct psn_slot){ sq->next, requester->offset_bytes,
-					   answered ? (uint16_t)left : 0, false, last };
+					   has_response ? (uint16_t)left : 0, false, last };
 		requester->offset_bytes = last ? 0 : requester->offset_bytes + conn->mtu_bytes;
 	}
 	sq->next += last;
@@ -172,11 +173,11 @@ static uint32_t ask_next(struct conn *conn, const struct send_wqe *wqe, uint64_t
 	uint32_t count = min_u32(conn_packets_for(conn, wqe->length - requester->offset_bytes),
 				 min_u32(part, MAX_READ_PACKETS));
 
-	if (requester->answers_due >= allowed || count > window_room(requester) ||
+	if (requester->responses_due >= allowed || count > window_room(requester) ||
 	    !make_room(requester, count))
 		return 0;
 	take_psns(conn, wqe, count, true);
-	requester->answers_due++;
+	requester->responses_due++;
 	start_timing(requester, psn + count - 1, now_ns);
 	requester_ask(conn, psn, count);
 	return count;
@@ -235,7 +236,7 @@ static uint32_t send_next(struct conn *conn, const struct send_wqe *wqe,
 			start_timing(requester, psn, now_ns);
 		}
 		take_psns(conn, wqe, 1, false);
-		conn_send_piece(conn, wqe, local, offset_bytes, psn, wants_ack);
+		conn_send_packet(conn, wqe, local, offset_bytes, psn, wants_ack);
 	}
 	return count;
 }
@@ -253,7 +254,7 @@ static uint32_t send_new(struct conn *conn, uint64_t now_ns)
 		struct extents local;
 
 		if (now_ns < requester->congestion.paced_until_ns ||
-		    ((wqe->flags & IBV_SEND_FENCE) && requester->answers_due &&
+		    ((wqe->flags & IBV_SEND_FENCE) && requester->responses_due &&
 		     !requester->offset_bytes) ||
 		    !check_local(qp, qp->sq.next, &local))
 			break;
@@ -304,7 +305,7 @@ bool roce_transmit(struct qp *qp, bool posting)
 	    !qp->stall.rnr_tries && !requester->fatal_cause)
 		sent += send_new(conn, now_ns);
 	if (sent) {
-		reply_pay_ack(conn); /* it rides in the same batch */
+		responder_send_ack(conn); /* it rides in the same batch */
 		wire_flush();
 	}
 	return sent;

@@ -96,25 +96,25 @@ static enum cause execute_request(struct conn *conn, const struct target *target
 				  const struct packet *packet)
 {
 	struct responder *responder = &conn->responder;
-	struct reply reply = { responder->expected, packet->operation != OP_READ,
-			       .pd = target_pd(target), .range = packet->range };
+	struct response response = { responder->expected, packet->operation != OP_READ,
+				     .pd = target_pd(target), .range = packet->range };
 	struct extent memory;
 	enum cause cause = check_request(target, packet, &memory);
 
-	if (cause || responder->reply_tail - responder->reply_head == MAX_REPLIES)
+	if (cause || responder->response_tail - responder->response_head == MAX_RESPONSES)
 		return cause ?: CAUSE_PACKET_SEQUENCE;
-	if (reply.atomic) {
+	if (response.atomic) {
 		uint32_t place = responder->atomic_count++ % MAX_RD_ATOMIC;
 		bool adds = packet->operation == OP_FETCH_ADD;
 
-		reply.original =
+		response.original =
 			execute_atomic(opcode_of(packet), extent_bytes(&memory),
 				       adds ? packet->swap_add : packet->compare, packet->swap_add);
-		responder->atomics[place].psn = reply.psn;
-		responder->atomics[place].original = reply.original;
+		responder->atomics[place].psn = response.psn;
+		responder->atomics[place].original = response.original;
 	}
 	responder->expected += conn_packets_for(conn, packet->range.length);
-	reply_enqueue(conn, &reply);
+	responder_enqueue(conn, &response);
 	return CAUSE_NONE;
 }
 
@@ -145,42 +145,42 @@ static void refuse(struct conn *conn, const struct target *target, enum cause ca
 	enum ibv_wc_status status = consequences[cause].requester;
 
 	conn->responder.message = 0;
-	if (!reply_send_answers(conn))
+	if (!responder_send_responses(conn))
 		return;
-	reply_with_syndrome(conn,
-			    SYNDROME_NAK | (status == IBV_WC_REM_ACCESS_ERR ? NAK_ACCESS
-					    : status == IBV_WC_REM_OP_ERR   ? NAK_OPERATION
-									    : NAK_INVALID),
-			    conn->responder.expected);
+	responder_send_syndrome(conn,
+				SYNDROME_NAK | (status == IBV_WC_REM_ACCESS_ERR ? NAK_ACCESS
+						: status == IBV_WC_REM_OP_ERR	? NAK_OPERATION
+										: NAK_INVALID),
+				conn->responder.expected);
 	responder_refuse(*target, cause, NULL);
 }
 
-/* A READ is read again; the answers that were queued behind it are the requester's to ask for. */
-static void answer_again(struct conn *conn, const struct packet *packet, uint32_t psn)
+/* A READ is read again; the responses that were queued behind it are the requester's to ask for. */
+static void respond_again(struct conn *conn, const struct packet *packet, uint32_t psn)
 {
 	struct responder *responder = &conn->responder;
-	struct reply reply = { psn, packet->operation != OP_READ, .range = packet->range };
+	struct response response = { psn, packet->operation != OP_READ, .range = packet->range };
 	struct extent memory;
 	struct target target;
 
-	if (reply.atomic) {
+	if (response.atomic) {
 		uint32_t place = min_u32(responder->atomic_count, MAX_RD_ATOMIC);
 
 		while (place && responder->atomics[place - 1].psn != psn)
 			place--;
 		if (!place)
 			return;
-		reply.original = responder->atomics[place - 1].original;
+		response.original = responder->atomics[place - 1].original;
 	} else if (!find_target(conn, packet->srq_num, &target) &&
 		   conn_packets_for(conn, packet->range.length) <= responder->expected - psn &&
 		   !check_request(&target, packet, &memory)) {
-		reply.pd = target_pd(&target);
+		response.pd = target_pd(&target);
 	} else {
 		return; /* a late copy, whose memory may rightly be gone */
 	}
-	responder->reply_head = responder->reply_tail;
-	reply_enqueue(conn, &reply);
-	reply_send_answers(conn);
+	responder->response_head = responder->response_tail;
+	responder_enqueue(conn, &response);
+	responder_send_responses(conn);
 }
 
 /* False if what follows the packet cannot be carried out either. */
@@ -197,21 +197,22 @@ static bool take_in_turn(struct conn *conn, const struct packet *packet, uint64_
 		refuse(conn, &target, cause);
 		return false;
 	}
-	if (!reply_send_answers(conn))
+	if (!responder_send_responses(conn))
 		return false;
 	if (responder->not_ready) {
 		reorder_clear(&responder->reorder);
-		reply_with_syndrome(conn, SYNDROME_RNR | conn->qp->attr.min_rnr_timer,
-				    responder->expected);
+		responder_send_syndrome(conn, SYNDROME_RNR | conn->qp->attr.min_rnr_timer,
+					responder->expected);
 		return false;
 	}
 	if (packet->wants_ack && (traits & (IS_SEND | IS_WRITE))) {
 		bool completes = (traits & IS_LAST) && (traits & (IS_SEND | HAS_IMM));
 
-		reply_owe_ack(conn,
-			      completes && responder->unacked_packets <= LAZY_PACKETS ? ACK_LAZY
-										      : ACK_SOON,
-			      now_ns);
+		responder_owe_ack(conn,
+				  completes && responder->unacked_packets <= LAZY_PACKETS
+					  ? ACK_LAZY
+					  : ACK_SOON,
+				  now_ns);
 	}
 	return true;
 }
@@ -223,23 +224,23 @@ static void take_reliably(struct conn *conn, const struct packet *packet, uint64
 
 	if (unlikely(distance < 0)) {
 		if (packet_traits(packet) & (IS_SEND | IS_WRITE))
-			reply_owe_ack(conn, ACK_SOON, now_ns);
+			responder_owe_ack(conn, ACK_SOON, now_ns);
 		else if (packet->operation != OP_UNSUPPORTED)
-			answer_again(conn, packet, responder->expected + (uint32_t)distance);
+			respond_again(conn, packet, responder->expected + (uint32_t)distance);
 		return;
 	}
 	if (unlikely(distance > 0)) {
 		if (responder->not_ready)
 			return;
 		reorder_keep(&responder->reorder, packet, (uint32_t)distance);
-		/* Once for the gap, and again in case that NAK, or the repair, was lost. */
+		/* Once for the gap, and again in case that NAK, or the retransmission, was lost. */
 		if (!responder->gap || packet->wants_ack)
-			reply_owe_ack(conn, ACK_SOON, now_ns);
+			responder_owe_ack(conn, ACK_SOON, now_ns);
 		responder->gap = true;
 		return;
 	}
 
-	bool was_repair = responder->gap || responder->not_ready;
+	bool was_retransmission = responder->gap || responder->not_ready;
 	bool goes_on = take_in_turn(conn, packet, now_ns);
 
 	for (struct early_packet *early;
@@ -247,9 +248,9 @@ static void take_reliably(struct conn *conn, const struct packet *packet, uint64
 		goes_on = take_in_turn(conn, &early->packet, now_ns);
 		reorder_free(early);
 	}
-	if (goes_on && was_repair) {
+	if (goes_on && was_retransmission) {
 		responder->gap = responder->reorder.count;
-		reply_owe_ack(conn, ACK_SOON, now_ns);
+		responder_owe_ack(conn, ACK_SOON, now_ns);
 	}
 }
 

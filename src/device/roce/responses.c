@@ -1,4 +1,4 @@
-/* What a responder sends: answers, and acknowledgements, which never overtake them. */
+/* What a responder sends: responses, and acknowledgements, which never overtake them. */
 #include "device/roce/conn.h"
 
 #include <sched.h>
@@ -8,9 +8,9 @@
 
 static struct list owing = { &owing, &owing };
 
-static bool has_answers(const struct responder *responder)
+static bool has_responses(const struct responder *responder)
 {
-	return responder->reply_head != responder->reply_tail;
+	return responder->response_head != responder->response_tail;
 }
 
 static void owe(struct conn *conn)
@@ -28,7 +28,7 @@ static struct packet response_packet(const struct conn *conn, uint8_t operation,
 	return packet;
 }
 
-void reply_with_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn)
+void responder_send_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn)
 {
 	struct packet packet = response_packet(conn, OP_ACKNOWLEDGE, psn);
 
@@ -38,7 +38,7 @@ void reply_with_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn)
 	conn->responder.unacked_packets = 0;
 }
 
-void reply_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns)
+void responder_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns)
 {
 	struct responder *responder = &conn->responder;
 
@@ -49,112 +49,113 @@ void reply_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns)
 	owe(conn);
 }
 
-void reply_pay_ack(struct conn *conn)
+void responder_send_ack(struct conn *conn)
 {
 	struct responder *responder = &conn->responder;
 
-	if (!responder->ack || has_answers(responder))
+	if (!responder->ack || has_responses(responder))
 		return;
 	if (responder->gap)
-		reply_with_syndrome(conn, SYNDROME_NAK | NAK_SEQUENCE, responder->expected);
+		responder_send_syndrome(conn, SYNDROME_NAK | NAK_SEQUENCE, responder->expected);
 	else
-		reply_with_syndrome(conn, SYNDROME_ACK | SYNDROME_NO_CREDITS,
-				    responder->expected - 1);
+		responder_send_syndrome(conn, SYNDROME_ACK | SYNDROME_NO_CREDITS,
+					responder->expected - 1);
 }
 
-bool reply_enqueue(struct conn *conn, const struct reply *reply)
+bool responder_enqueue(struct conn *conn, const struct response *response)
 {
 	struct responder *responder = &conn->responder;
 
-	if (responder->reply_tail - responder->reply_head == MAX_REPLIES)
+	if (responder->response_tail - responder->response_head == MAX_RESPONSES)
 		return false;
-	responder->replies[responder->reply_tail++ % MAX_REPLIES] = *reply;
+	responder->responses[responder->response_tail++ % MAX_RESPONSES] = *response;
 	owe(conn);
 	return true;
 }
 
 /* False if the memory has been deregistered since the request was admitted. */
-static bool send_read_response(struct conn *conn, struct reply *reply)
+static bool send_read_response(struct conn *conn, struct response *response)
 {
-	uint32_t bytes = min_u32(reply->range.length, conn->mtu_bytes);
-	bool last = bytes == reply->range.length;
+	uint32_t bytes = min_u32(response->range.length, conn->mtu_bytes);
+	bool last = bytes == response->range.length;
 	struct packet packet =
 		response_packet(conn,
-				last ? (reply->begun ? OP_RESPONSE_LAST : OP_RESPONSE_ONLY)
-				     : (reply->begun ? OP_RESPONSE_MIDDLE : OP_RESPONSE_FIRST),
-				reply->psn);
-	struct ibv_sge part = { reply->range.addr, bytes, reply->range.lkey };
+				last ? (response->begun ? OP_RESPONSE_LAST : OP_RESPONSE_ONLY)
+				     : (response->begun ? OP_RESPONSE_MIDDLE : OP_RESPONSE_FIRST),
+				response->psn);
+	struct ibv_sge part = { response->range.addr, bytes, response->range.lkey };
 	struct extents memory;
 
 	memory.count = 1;
-	if (check_key(node.tables, conn->qp->shared, reply->pd, &opcode_rules[IBV_WR_RDMA_READ],
+	if (check_key(node.tables, conn->qp->shared, response->pd, &opcode_rules[IBV_WR_RDMA_READ],
 		      part, memory.at))
 		return false;
 	packet.payload_bytes = bytes;
 	wire_send(&conn->flow, &packet, &memory, 0);
-	reply->begun = true;
-	reply->psn++;
-	reply->range.addr += bytes;
-	reply->range.length -= bytes;
+	response->begun = true;
+	response->psn++;
+	response->range.addr += bytes;
+	response->range.length -= bytes;
 	return true;
 }
 
-bool reply_send_answers(struct conn *conn)
+bool responder_send_responses(struct conn *conn)
 {
 	struct responder *responder = &conn->responder;
 
-	for (uint32_t sent = 0; sent < RUN_PACKETS && has_answers(responder); sent++) {
-		struct reply *reply = &responder->replies[responder->reply_head % MAX_REPLIES];
+	for (uint32_t sent = 0; sent < RUN_PACKETS && has_responses(responder); sent++) {
+		struct response *response =
+			&responder->responses[responder->response_head % MAX_RESPONSES];
 
-		if (reply->atomic) {
+		if (response->atomic) {
 			struct packet packet =
-				response_packet(conn, OP_ATOMIC_ACKNOWLEDGE, reply->psn);
+				response_packet(conn, OP_ATOMIC_ACKNOWLEDGE, response->psn);
 
-			packet.original = reply->original;
+			packet.original = response->original;
 			wire_send(&conn->flow, &packet, NULL, 0);
-		} else if (!send_read_response(conn, reply)) {
-			reply_with_syndrome(conn, SYNDROME_NAK | NAK_ACCESS, reply->psn);
+		} else if (!send_read_response(conn, response)) {
+			responder_send_syndrome(conn, SYNDROME_NAK | NAK_ACCESS, response->psn);
 			responder_refuse(conn_target(conn, NULL), CAUSE_REMOTE_KEY, NULL);
 			return false;
 		}
-		responder->reply_head += reply->atomic || !reply->range.length;
+		responder->response_head += response->atomic || !response->range.length;
 	}
 	return true;
 }
 
-bool replies_send_all(uint64_t lazy_ns, bool *moved)
+bool responders_send_all(uint64_t lazy_ns, bool *moved)
 {
 	list_for_each(link, &owing) {
 		struct conn *conn = container_of(link, struct conn, owing_link);
 		struct responder *responder = &conn->responder;
 
-		*moved |= has_answers(responder);
-		if (!reply_send_answers(conn))
+		*moved |= has_responses(responder);
+		if (!responder_send_responses(conn))
 			continue;
 		if (responder->ack != ACK_LAZY ||
 		    wire_now_ns() - responder->ack_since_ns >= lazy_ns)
-			reply_pay_ack(conn);
-		if (!responder->ack && !has_answers(responder))
+			responder_send_ack(conn);
+		if (!responder->ack && !has_responses(responder))
 			list_remove(link);
 	}
 	wire_flush();
 	return !list_empty(&owing);
 }
 
-void replies_forget(void)
+void responders_forget(void)
 {
 	list_init(&owing);
 }
 
 /* A program may end as soon as it has its last message, whose sender still waits to hear so. */
-static __attribute__((destructor)) void pay_acks_at_exit(void)
+static __attribute__((destructor)) void send_acks_at_exit(void)
 {
 	bool moved = false;
 
 	for (int tries = 0; tries < 1000 && load_relaxed(&COMMON_SHARD->work_pending);
 	     tries++, sched_yield())
 		if (node_try_lock()) {
-			replies_send_all(0, &moved);
+			responders_send_all(0, &moved);
 			node_unlock();
 			return;
 		}

@@ -1,4 +1,4 @@
-/* The seating of the shared port, and its filter. */
+/* The slot table of the shared port, and its filter. */
 #include "device/roce/steering.h"
 
 #include "device/roce/mad.h"
@@ -11,71 +11,71 @@
 enum { AT_QP_NUM = 4, AT_ATTRIBUTE = 36, AT_MESSAGE = 44, AT_REMOTE_ID = 48, AT_SERVICE = 56 };
 enum { ATTRIBUTE_REQ = 0x10, ATTRIBUTE_SIDR_REQ = 0x17, ATTRIBUTE_SIDR_REP = 0x18 };
 
-static struct flock seat_lock(uint32_t index)
+static struct flock slot_lock(uint32_t index)
 {
 	return (struct flock){ .l_type = F_WRLCK, .l_start = index, .l_len = 1 };
 }
 
-static void drop_listeners(struct seat *seat)
+static void drop_listeners(struct slot *slot)
 {
 	for (uint32_t i = 0; i < PORT_LISTENERS; i++) {
-		uint64_t entry = atomic_load(&seat->seating->listeners[i]);
+		uint64_t entry = atomic_load(&slot->slot_table->listeners[i]);
 
-		if ((uint32_t)entry == seat->index + 1)
-			atomic_compare_exchange_strong(&seat->seating->listeners[i], &entry, 0);
+		if ((uint32_t)entry == slot->index + 1)
+			atomic_compare_exchange_strong(&slot->slot_table->listeners[i], &entry, 0);
 	}
 }
 
-bool seat_take(struct seat *seat, uint32_t node_number)
+bool slot_take(struct slot *slot, uint32_t node_number)
 {
-	for (seat->index = 0; seat->index < PORT_SEATS; seat->index++) {
-		struct flock lock = seat_lock(seat->index);
+	for (slot->index = 0; slot->index < PORT_SLOTS; slot->index++) {
+		struct flock lock = slot_lock(slot->index);
 
-		if (fcntl(seat->seating_fd, F_SETLK, &lock))
+		if (fcntl(slot->slot_table_fd, F_SETLK, &lock))
 			continue;
-		drop_listeners(seat);
-		atomic_store(&seat->seating->nodes[seat->index], node_number);
+		drop_listeners(slot);
+		atomic_store(&slot->slot_table->nodes[slot->index], node_number);
 		return true;
 	}
 	return false;
 }
 
-void seat_give_up(struct seat *seat)
+void slot_give_up(struct slot *slot)
 {
-	drop_listeners(seat);
-	atomic_store(&seat->seating->nodes[seat->index], 0);
-	seat_steer(seat);
+	drop_listeners(slot);
+	atomic_store(&slot->slot_table->nodes[slot->index], 0);
+	slot_steer(slot);
 }
 
-static bool is_occupied(const struct seat *seat, uint32_t index)
+static bool is_occupied(const struct slot *slot, uint32_t index)
 {
-	struct flock lock = seat_lock(index);
+	struct flock lock = slot_lock(index);
 
-	return index < PORT_SEATS && atomic_load(&seat->seating->nodes[index]) &&
-	       (index == seat->index ||
-		(!fcntl(seat->seating_fd, F_GETLK, &lock) && lock.l_type != F_UNLCK));
+	return index < PORT_SLOTS && atomic_load(&slot->slot_table->nodes[index]) &&
+	       (index == slot->index ||
+		(!fcntl(slot->slot_table_fd, F_GETLK, &lock) && lock.l_type != F_UNLCK));
 }
 
-int seat_listen(struct seat *seat, uint32_t service, bool wanted)
+int slot_listen(struct slot *slot, uint32_t service, bool wanted)
 {
-	uint64_t mine = (uint64_t)service << 32 | (seat->index + 1);
+	uint64_t mine = (uint64_t)service << 32 | (slot->index + 1);
 
 	for (uint32_t i = 0; i < PORT_LISTENERS; i++) {
-		_Atomic uint64_t *place = &seat->seating->listeners[i];
+		_Atomic uint64_t *place = &slot->slot_table->listeners[i];
 		uint64_t entry = atomic_load(place);
 
-		if (wanted ? entry && is_occupied(seat, (uint32_t)entry - 1) : entry != mine)
+		if (wanted ? entry && is_occupied(slot, (uint32_t)entry - 1) : entry != mine)
 			continue;
 		if (atomic_compare_exchange_strong(place, &entry, wanted ? mine : 0))
-			return seat_steer(seat);
+			return slot_steer(slot);
 	}
 	return wanted ? ENOMEM : 0;
 }
 
-static struct sock_filter *add_case(struct sock_filter *at, uint32_t value, uint32_t seat)
+static struct sock_filter *add_case(struct sock_filter *at, uint32_t value, uint32_t slot)
 {
 	*at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1);
-	*at++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, seat);
+	*at++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, slot);
 	return at;
 }
 
@@ -100,28 +100,28 @@ static const struct sock_filter classify[] = {
 	[TO_LISTENERS] = BPF_STMT(BPF_JMP | BPF_JA, 0),
 };
 
-static unsigned short compile(const struct seat *seat, struct sock_filter *program)
+static unsigned short compile(const struct slot *slot, struct sock_filter *program)
 {
 	struct sock_filter *at = mempcpy(program, classify, sizeof(classify));
-	bool occupied[PORT_SEATS];
+	bool occupied[PORT_SLOTS];
 	/* What is for nobody goes to some living member, which can refuse a connection. */
-	struct sock_filter otherwise = BPF_STMT(BPF_RET | BPF_K, seat->index);
+	struct sock_filter otherwise = BPF_STMT(BPF_RET | BPF_K, slot->index);
 
-	for (uint32_t i = 0; i < PORT_SEATS; i++) {
-		occupied[i] = is_occupied(seat, i);
+	for (uint32_t i = 0; i < PORT_SLOTS; i++) {
+		occupied[i] = is_occupied(slot, i);
 		if (!occupied[i])
 			continue;
-		at = add_case(at, atomic_load(&seat->seating->nodes[i]), i);
-		if (!atomic_load(&seat->seating->nodes[seat->index]))
+		at = add_case(at, atomic_load(&slot->slot_table->nodes[i]), i);
+		if (!atomic_load(&slot->slot_table->nodes[slot->index]))
 			otherwise.k = i;
 	}
 	*at++ = otherwise;
 	program[TO_LISTENERS].k = (uint32_t)(at - program) - TO_LISTENERS - 1;
 	for (uint32_t i = 0; i < PORT_LISTENERS; i++) {
-		uint64_t entry = atomic_load(&seat->seating->listeners[i]);
+		uint64_t entry = atomic_load(&slot->slot_table->listeners[i]);
 		uint32_t index = (uint32_t)entry - 1;
 
-		if (index < PORT_SEATS && occupied[index])
+		if (index < PORT_SLOTS && occupied[index])
 			at = add_case(at, (uint32_t)(entry >> 32), index);
 	}
 	*at++ = otherwise;
@@ -130,20 +130,20 @@ static unsigned short compile(const struct seat *seat, struct sock_filter *progr
 
 /* Members do this at the same time; whoever finds afterwards that it was overtaken does it again.
  */
-int seat_steer(const struct seat *seat)
+int slot_steer(const struct slot *slot)
 {
 	struct sock_filter
-		program[ARRAY_SIZE(classify) + 2 * (size_t)(PORT_SEATS + PORT_LISTENERS + 1)];
-	uint32_t changes = atomic_fetch_add(&seat->seating->changes, 1) + 1, compiled;
+		program[ARRAY_SIZE(classify) + 2 * (size_t)(PORT_SLOTS + PORT_LISTENERS + 1)];
+	uint32_t changes = atomic_fetch_add(&slot->slot_table->changes, 1) + 1, compiled;
 
 	do {
-		struct sock_fprog filter = { compile(seat, program), program };
+		struct sock_fprog filter = { compile(slot, program), program };
 
 		compiled = changes;
-		if (setsockopt(seat->socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &filter,
+		if (setsockopt(slot->socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &filter,
 			       sizeof(filter)))
 			return errno;
-		changes = atomic_load(&seat->seating->changes);
+		changes = atomic_load(&slot->slot_table->changes);
 	} while (changes != compiled);
 	return 0;
 }

@@ -29,7 +29,7 @@
 
 static struct receiver {
 	struct watcher socket;
-	uint32_t buffer_bytes, vain_polls, dozes;
+	uint32_t buffer_bytes, empty_polls, dozes;
 	bool watched, readable;
 	bool busy; /* there has been traffic lately */
 	bool stirred; /* and more since the socket was last read */
@@ -195,13 +195,13 @@ void udp_read_socket(int fd)
 }
 
 /*
- * Even a distrusted program that polls in vain will go on until a packet comes. The thread that
+ * Even a distrusted program whose polls are empty will go on until a packet comes. The thread that
  * this woke would take the CPU from it, and then wait for its lock.
  */
 static void follow_distrusted_program(bool received, uint64_t *now_ns)
 {
-	receiver.vain_polls = received ? 0 : receiver.vain_polls + 1;
-	if (receiver.vain_polls == EARNEST_POLLS) {
+	receiver.empty_polls = received ? 0 : receiver.empty_polls + 1;
+	if (receiver.empty_polls == EARNEST_POLLS) {
 		set_watched(false);
 	} else if (received && !receiver.watched) {
 		receive_batch(receiver.socket.fd, now_ns);
@@ -216,7 +216,7 @@ static void note_poll(bool received, uint64_t *now_ns)
 
 	receiver.dozes = dozed ? receiver.dozes + 1 : 0;
 	if (unlikely(dozed))
-		receiver.vain_polls = 0;
+		receiver.empty_polls = 0;
 	if (unlikely(receiver.dozes >= HABIT_DOZES) && !receiver.watched)
 		distrust_program(*now_ns);
 	else if (unlikely(*now_ns < receiver.distrust_until_ns))

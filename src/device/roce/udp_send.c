@@ -13,7 +13,7 @@
 
 #define SUM_AS_COPIED_BYTES 256U
 #define SENDERS 64U
-#define FULL_SOCKET_PATIENCE_MS 10
+#define FULL_SOCKET_TIMEOUT_MS 10
 
 /*
  * A receiver may merge what comes from one port and hand it all to one process, so each has its
@@ -153,11 +153,11 @@ static bool try_sending(struct iovec bytes, uint16_t segment_bytes)
 static int transmit(struct iovec bytes, uint16_t segment_bytes)
 {
 	struct pollfd room = { .fd = batch.sender->fd, .events = POLLOUT };
-	struct timespec patience = { .tv_nsec = FULL_SOCKET_PATIENCE_MS * 1000000L };
+	struct timespec timeout = { .tv_nsec = FULL_SOCKET_TIMEOUT_MS * 1000000L };
 
 	if (likely(try_sending(bytes, segment_bytes)))
 		return 0;
-	if (errno == EAGAIN && syscall(SYS_ppoll, &room, 1, &patience, NULL, 0) > 0 &&
+	if (errno == EAGAIN && syscall(SYS_ppoll, &room, 1, &timeout, NULL, 0) > 0 &&
 	    try_sending(bytes, segment_bytes))
 		return 0;
 	return errno;

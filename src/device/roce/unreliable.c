@@ -3,8 +3,9 @@
 
 #define RUN_PACKETS 256U
 
-uint32_t conn_send_piece(struct conn *conn, const struct send_wqe *wqe, const struct extents *local,
-			 uint32_t offset_bytes, uint32_t psn, bool wants_ack)
+uint32_t conn_send_packet(struct conn *conn, const struct send_wqe *wqe,
+			  const struct extents *local, uint32_t offset_bytes, uint32_t psn,
+			  bool wants_ack)
 {
 	const struct opcode_rule *rule = &opcode_rules[wqe->opcode];
 	uint32_t bytes = min_u32(wqe->length - offset_bytes, conn->mtu_bytes);
@@ -43,7 +44,7 @@ bool unreliable_advance(struct conn *conn)
 			sq_fail(qp, cause);
 			continue;
 		}
-		requester->offset_bytes += conn_send_piece(
+		requester->offset_bytes += conn_send_packet(
 			conn, wqe, &local, requester->offset_bytes, requester->next++, false);
 		if (requester->offset_bytes == wqe->length) {
 			requester->offset_bytes = 0;

@@ -94,7 +94,7 @@ static void take_question(const struct packet *packet)
 	answer(packet, resource);
 }
 
-static void take_piece(const struct packet *packet)
+static void take_packet(const struct packet *packet)
 {
 	uint32_t traits = packet_traits(packet);
 	bool completes = (traits & IS_LAST) && (traits & (IS_SEND | HAS_IMM));
@@ -146,7 +146,7 @@ static void take(const struct packet *packet)
 	} else {
 		require(plain.message == (traits & IS_FIRST ? 0 : kind));
 		plain.silent = false;
-		(kind ? take_piece : take_question)(packet);
+		(kind ? take_packet : take_question)(packet);
 	}
 }
 
