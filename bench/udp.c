@@ -1,13 +1,15 @@
 /*
- * What plain UDP achieves between two hosts. Prints one number.
+ * What plain sockets achieve between two hosts. Prints one number.
  *
- * usage: bench-udp FAR_NAMESPACE NEAR_ADDRESS FAR_ADDRESS latency|segmented PACKET_BYTES
+ * usage: bench-udp FAR_NAMESPACE NEAR_ADDRESS FAR_ADDRESS latency|tcp|segmented PACKET_BYTES
  *
- * `latency` is the median microseconds one way, with both ends spinning. `segmented` is the GB/s
- * that arrive when full batches are sent into a GRO socket under a window of 128 KiB.
+ * `latency` is the median microseconds one way, with both ends spinning, and `tcp` the same by TCP.
+ * `segmented` is the GB/s that arrive when full batches are sent into a GRO socket under a window
+ * of 128 KiB.
  */
 #include <arpa/inet.h>
 #include <err.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -29,7 +31,23 @@ static struct board {
 static const char *far_namespace;
 static struct sockaddr_in addresses[2], *peer;
 static int packet_bytes, fd;
+static bool by_tcp;
 static char buffer[64 * KIB];
+
+static void open_stream(int rank)
+{
+	const struct sockaddr *near = (struct sockaddr *)&addresses[0];
+	int on = 1;
+
+	fd = socket(AF_INET, SOCK_STREAM, 0);
+	if (setsockopt(fd, SOL_TCP, TCP_NODELAY, &on, sizeof(on)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
+	    (!rank && (bind(fd, near, sizeof(*addresses)) || listen(fd, 1))))
+		err(EXIT_FAILURE, "cannot make a TCP socket");
+	group_barrier();
+	if (rank ? connect(fd, near, sizeof(*addresses)) : (fd = accept(fd, NULL, NULL)) < 0)
+		err(EXIT_FAILURE, "cannot connect");
+}
 
 static void open_socket(int rank)
 {
@@ -37,6 +55,10 @@ static void open_socket(int rank)
 
 	if (rank)
 		group_enter_host(far_namespace);
+	if (by_tcp) {
+		open_stream(rank);
+		return;
+	}
 	peer = &addresses[!rank];
 	fd = socket(AF_INET, SOCK_DGRAM, 0);
 	if (fd < 0 || bind(fd, (struct sockaddr *)&addresses[rank], sizeof(*addresses)) ||
@@ -48,7 +70,7 @@ static void open_socket(int rank)
 
 static void transmit(size_t bytes)
 {
-	if (sendto(fd, buffer, bytes, 0, (struct sockaddr *)peer, sizeof(*peer)) < 0)
+	if (sendto(fd, buffer, bytes, 0, (struct sockaddr *)peer, peer ? sizeof(*peer) : 0) < 0)
 		err(EXIT_FAILURE, "cannot send");
 }
 
@@ -103,7 +125,11 @@ static void segmented(int rank)
 
 int main(int argc, char **argv)
 {
-	bool valid = argc == 6 && (!strcmp(argv[4], "latency") || !strcmp(argv[4], "segmented"));
+	bool segments = argc == 6 && !strcmp(argv[4], "segmented");
+
+	by_tcp = argc == 6 && !strcmp(argv[4], "tcp");
+
+	bool valid = segments || by_tcp || (argc == 6 && !strcmp(argv[4], "latency"));
 
 	for (int rank = 0; valid && rank < 2; rank++) {
 		addresses[rank] =
@@ -112,10 +138,10 @@ int main(int argc, char **argv)
 	}
 	packet_bytes = valid ? (int)strtol(argv[5], NULL, 10) : 0;
 	if (packet_bytes <= 0 || packet_bytes > BATCH_BYTES)
-		errx(2, "usage: bench-udp FAR_NAMESPACE NEAR_ADDRESS FAR_ADDRESS latency|segmented "
-			"PACKET_BYTES");
+		errx(2, "usage: bench-udp FAR_NAMESPACE NEAR_ADDRESS FAR_ADDRESS "
+			"latency|tcp|segmented PACKET_BYTES");
 	far_namespace = argv[1];
 	board = group_shared_memory(sizeof(*board));
-	group_run(2, strcmp(argv[4], "latency") ? segmented : latency);
+	group_run(2, segments ? segmented : latency);
 	return EXIT_SUCCESS;
 }

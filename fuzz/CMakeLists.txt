@@ -17,6 +17,8 @@ endfunction()
 
 add_fuzz_target(cm cm-simulation)
 add_fuzz_target(packet roce-simulation)
+add_fuzz_target(stream roce-simulation)
+target_link_options(fuzz-stream PRIVATE -Wl,--wrap=stream_listen,--wrap=stream_dial)
 add_fuzz_target(perf adverb-perf)
 foreach(name manifest request)
   add_fuzz_target(${name} adverb-store)

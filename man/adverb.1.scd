@@ -11,8 +11,9 @@ adverb - RDMA on any Linux machine, with no card, root or kernel module
 # DESCRIPTION
 
 adverb gives unmodified RDMA programs a software verbs device. It reaches the
-processes of this host through shared memory, and other hosts as RoCEv2 over UDP
-port 4791. The commands that measure and copy use the host's cards if it has any.
+processes of this host through shared memory, and other hosts by TCP, on ports
+61441 to 65535, or as RoCEv2 over UDP port 4791.
+The commands that measure and copy use the host's cards if it has any.
 
 Results go to standard output, and progress and errors to standard error.
 

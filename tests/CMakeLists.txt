@@ -21,7 +21,7 @@ function(add_fabric_test name labels)
       "ADVERB_DEVICES=software;ADVERB_FABRIC=${fabric};ADVERB_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 
-foreach(part checkpoint base device shm engine cli clients cm perf roce endpoint provider inspect
+foreach(part checkpoint base device shm engine cli clients cm perf roce tcp endpoint provider inspect
         view scripts release)
   add_subdirectory(${part})
 endforeach()

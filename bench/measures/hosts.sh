@@ -4,16 +4,17 @@
 : "${build:?}" "${scratch:?}" "${cpus:?}" "${pair_port:?}"
 far=()
 
-# on_path MTU[,plain] MEASURE...: sets the path up, then measures. `plain` switches off the veth
-# pair's segmentation offload.
+# on_path MTU[,plain|,no-uso] MEASURE...: sets the path up, then measures. `plain` switches off the veth
+# pair's segmentation offload, and `no-uso` only that of UDP.
 on_path() {
-	local mtu=${1%,plain} offload=on
+	local mtu=${1%,*} udp=on tcp=on
 
 	((${#far[@]})) || make_hosts "$mtu"
-	[[ $1 != *,plain ]] || offload=off
+	[[ $1 != *,* ]] || udp=off
+	[[ $1 != *,plain ]] || tcp=off
 	ip link set near mtu "$mtu" && "${far[@]}" ip link set far mtu "$mtu" &&
-		ethtool -K near tx-udp-segmentation $offload tso $offload >/dev/null &&
-		"${far[@]}" ethtool -K far tx-udp-segmentation $offload tso $offload >/dev/null &&
+		ethtool -K near tx-udp-segmentation $udp tso $tcp >/dev/null &&
+		"${far[@]}" ethtool -K far tx-udp-segmentation $udp tso $tcp >/dev/null &&
 		"${@:2}"
 }
 
@@ -30,12 +31,17 @@ apart() {
 	"$@"
 }
 
+# by_wire MEASURE...: by RoCEv2, where two adverbs would choose TCP.
+by_wire() {
+	ADVERB_LINK=wire "$@"
+}
+
 # lossy RATE MEASURE...
 lossy() {
 	ADVERB_FAULT=drop=$1 "${@:2}"
 }
 
-# udp latency|segmented PACKET_BYTES
+# udp latency|tcp|segmented PACKET_BYTES
 udp() {
 	pinned "$build/test-bin/bench-udp" "${far[1]#--net=}" 192.0.2.1 192.0.2.2 "$@" &&
 		cat "$scratch/client"

@@ -40,7 +40,8 @@ static bool accepts_fabric(const char *value)
 
 static bool accepts_link(const char *value)
 {
-	return !strcmp(value, "auto") || !strcmp(value, "wire");
+	return !strcmp(value, "auto") || !strcmp(value, "local") || !strcmp(value, "tcp") ||
+	       !strcmp(value, "wire");
 }
 
 static bool accepts_check(const char *value)
@@ -124,8 +125,8 @@ const struct setting settings[SETTING_COUNT] = {
 		.variable = "ADVERB_LINK",
 		.option = "link",
 		.placeholder = "WHICH",
-		.help = "auto, or wire to make RoCE devices use UDP within a host too",
-		.expected = "auto or wire",
+		.help = "auto; local to open no port; tcp, or wire for RoCEv2, even within a host",
+		.expected = "auto, local, tcp or wire",
 		.accepts = accepts_link,
 	},
 	[SETTING_CHECK] = {

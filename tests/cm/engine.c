@@ -133,12 +133,16 @@ TEST(a_held_port_is_named)
 	struct adv_address address;
 
 	assert_int_equal(bind(stranger, (struct sockaddr *)&roce, sizeof(roce)), 0);
+	if (!getenv("ADVERB_LINK")) { /* TCP does without it */
+		listen_with(NULL);
+		close(stranger);
+		return;
+	}
 	refused(adv_listen(rig.engine, NULL, &listener), -EADDRINUSE, "4791 is held by");
 	open_ends();
 	refused(adv_qp_dial(rig.a.qp, SILENT, 7000, NULL), -EADDRINUSE, "4791 is held by");
 	adv_qp_address(rig.b.qp, &address);
-	if (getenv("ADVERB_LINK"))
-		refused(adv_qp_connect(rig.b.qp, &address), -EADDRINUSE, "4791 is held by");
+	refused(adv_qp_connect(rig.b.qp, &address), -EADDRINUSE, "4791 is held by");
 	close(stranger);
 }
 

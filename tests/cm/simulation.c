@@ -124,6 +124,8 @@ void interfaces_refresh(void)
 {
 }
 
+uint32_t timeout_scale = 1;
+
 void mad_send(const struct flow *flow, const void *mad)
 {
 	if (sim.queued == SIM_QUEUE)

@@ -168,10 +168,12 @@ TEST(unreliable_sends_to_nobody_succeed, .over = UC | UD)
 }
 
 TEST(processes_on_different_fabrics_do_not_meet, .closed = true, .queues.impatient = true,
-     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE)
+     .needs = OWN_PROCESSES | SOFTWARE_DEVICE)
 {
 	char fabric[64];
 
+	if (link_is("wire"))
+		skip_test("RoCEv2 knows no fabrics");
 	snprintf(fabric, sizeof(fabric), "%s.%d", must(getenv("ADVERB_FABRIC")), end->rank);
 	check_ok(setenv("ADVERB_FABRIC", fabric, 1));
 	open_end(end, 0);
@@ -181,9 +183,7 @@ TEST(processes_on_different_fabrics_do_not_meet, .closed = true, .queues.impatie
 	check_unanswered(end);
 }
 
-TEST(process_of_another_user_is_out_of_reach, .closed = true, .queues.impatient = true,
-     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | ROOT,
-     .modes = MODE_PLAIN | MODE_MAPPED)
+static void open_as_two_users(struct end *end)
 {
 	const uid_t nobody = 65534;
 
@@ -191,6 +191,25 @@ TEST(process_of_another_user_is_out_of_reach, .closed = true, .queues.impatient 
 	if (is(RESPONDER) && setresuid(nobody, nobody, nobody))
 		skip_for_lack("cannot change the user");
 	open_end(end, 0);
+}
+
+TEST(process_of_another_user_is_reached_without_sharing_memory, .over = CONNECTED, .closed = true,
+     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | ROOT, .modes = MODE_PLAIN)
+{
+	open_as_two_users(end);
+	check_connection(end);
+	check_equal(count_mappings_of("/memfd:adverb-tables"), 1);
+	meet();
+	if (is(RESPONDER))
+		exit_abruptly();
+}
+
+TEST(process_of_another_user_is_out_of_reach_of_the_local_link, .closed = true,
+     .queues.impatient = true, .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | ROOT,
+     .modes = MODE_PLAIN | MODE_MAPPED)
+{
+	check_ok(setenv("ADVERB_LINK", "local", 1));
+	open_as_two_users(end);
 	check_unanswered(end);
 	on(RESPONDER) {
 		expect_outcome(end, IBV_WC_RETRY_EXC_ERR, READ, .length = 8);

@@ -48,7 +48,7 @@ static void check_descriptor(int fd, const char *target)
 
 	if (!(fcntl(fd, F_GETFD) & FD_CLOEXEC))
 		fail_test("descriptor %d, %s, would survive exec", fd, target);
-	if (!strcmp(config.device, "adv0") &&
+	if (!strcmp(config.device, "adv0") && !link_is("tcp") &&
 	    !getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size))
 		check_equal(family, AF_UNIX);
 }

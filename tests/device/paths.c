@@ -155,8 +155,8 @@ TEST(reliable_request_needs_a_way_back, UNCONNECTED, PATH_MODES)
 		expect_outcome(end, IBV_WC_RETRY_EXC_ERR, WRITE, .length = 8);
 }
 
-TEST(migration_by_one_end_takes_the_other_along_again_and_again, .over = CONNECTED, UNCONNECTED,
-     PATH_MODES)
+TEST(migration_by_one_end_takes_the_other_along_again_and_again, .over = CONNECTED, .needs = NO_TCP,
+     UNCONNECTED, PATH_MODES)
 {
 	connect_by(end, path_between(end, PORT, 0, PORT, 0));
 	for (uint8_t round = 1; round <= 3; round++) {
@@ -180,7 +180,8 @@ TEST(migration_by_one_end_takes_the_other_along_again_and_again, .over = CONNECT
 	expect_no_event(end);
 }
 
-TEST(armed_requester_migrates_when_its_retries_run_out, .over = RELIABLE, UNCONNECTED, PATH_MODES)
+TEST(armed_requester_migrates_when_its_retries_run_out, .over = RELIABLE, .needs = NO_TCP,
+     UNCONNECTED, PATH_MODES)
 {
 	struct ibv_ah_attr alternate = path_between(end, OTHER_PORT, 0, OTHER_PORT, 0);
 
@@ -192,7 +193,7 @@ TEST(armed_requester_migrates_when_its_retries_run_out, .over = RELIABLE, UNCONN
 	check_migrated(end, alternate);
 }
 
-TEST(migration_loses_no_message_that_is_under_way, UNCONNECTED, PATH_MODES,
+TEST(migration_loses_no_message_that_is_under_way, .needs = NO_TCP, UNCONNECTED, PATH_MODES,
      .memory_bytes = 16 * MIB)
 {
 	struct ibv_ah_attr alternate = path_between(end, OTHER_PORT, 0, OTHER_PORT, 0);
@@ -232,7 +233,8 @@ TEST(one_end_alone_never_becomes_armed, UNCONNECTED, PATH_MODES)
 	expect_no_event(end);
 }
 
-TEST(migration_by_a_path_that_the_responder_has_not_loaded_is_an_error, UNCONNECTED, PATH_MODES)
+TEST(migration_by_a_path_that_the_responder_has_not_loaded_is_an_error, .needs = NO_TCP,
+     UNCONNECTED, PATH_MODES)
 {
 	struct ibv_ah_attr alternate = path_between(end, OTHER_PORT, is(REQUESTER), OTHER_PORT, 0);
 

@@ -225,7 +225,7 @@ TEST(forked_child_does_not_hide_the_death_from_a_newcomer, ORPHANS, .queues.unco
 	check_death_is_noticed(end, fork);
 }
 
-TEST(cloned_child_does_not_hide_its_parents_death, ORPHANS)
+TEST(cloned_child_does_not_hide_its_parents_death, ORPHANS | NO_TCP)
 {
 	warm_up(end);
 	check_death_is_noticed(end, fork_behind_libcs_back);

@@ -13,7 +13,7 @@ static void sweep(struct end *end, enum ibv_wr_opcode opcode)
 {
 	for_each(threshold, thresholds) {
 		/* UC has no window, so it loses what does not fit in the receiver's socket. */
-		if (on_the_wire() && end->queues.transport == UC && *threshold > 512 * KIB)
+		if (link_is("wire") && end->queues.transport == UC && *threshold > 512 * KIB)
 			break;
 		for (uint32_t length = *threshold - 1; length <= *threshold + 1; length++) {
 			transfer(end, opcode, 0, 64, length, false);

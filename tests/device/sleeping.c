@@ -10,7 +10,7 @@ TEST(every_operation_completes_while_the_target_sleeps, .over = RELIABLE)
 TEST(thousands_of_sends_complete_while_the_target_sleeps, .over = ANY_TRANSPORT,
      .queues.depth = 4096, .memory_bytes = 4 * MIB)
 {
-	if (on_the_wire() && !(end->queues.transport & RELIABLE))
+	if (link_is("wire") && !(end->queues.transport & RELIABLE))
 		skip_test("without a window, what the socket cannot hold is lost");
 	on(RESPONDER)
 		for (size_t i = 0; i < end->queues.depth; i++)

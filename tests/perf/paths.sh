@@ -15,6 +15,7 @@ forget_rules() {
 
 # Silence takes half of the time-out to notice, at the side that listens.
 test_a_blocked_port_is_told_from_a_small_mtu() {
+	export ADVERB_LINK=wire
 	serve "${far[@]}" --
 	drop 'udp dport 4791' "${far[@]}"
 	ask 1 192.0.2.2 -rto 4 rc_bw
@@ -29,6 +30,7 @@ test_a_blocked_port_is_told_from_a_small_mtu() {
 }
 
 test_retransmissions_are_counted() {
+	export ADVERB_LINK=wire
 	serve "${far[@]}" --
 	drop 'meta length gt 1000 numgen inc mod 4 == 0' "${far[@]}"
 	ADVERB_TIMEOUT_SCALE=100 exits 0 "$adverb" perf "192.0.2.2:$port" --json -to 30 -n 4 --warm_up 0 \

@@ -1,8 +1,8 @@
 # The device's own sources, with a simulated network and host in place of the real ones.
 set(device ${PROJECT_SOURCE_DIR}/src/device)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${device}/core/*.c ${device}/inspect/*.c ${device}/verbs/*.c
-     ${device}/roce/*.c ${device}/runtime/*.c ${device}/shm/*.c)
-list(FILTER sources EXCLUDE REGEX "/(progress|udp_[a-z]*|port|steering|interfaces|mad)\\.c$")
+     ${device}/roce/*.c ${device}/runtime/*.c ${device}/shm/*.c ${device}/tcp/*.c)
+list(FILTER sources EXCLUDE REGEX "/(progress|udp_[a-z]*|port|steering|interfaces)\\.c$")
 file(GLOB simulation CONFIGURE_DEPENDS sim/*.c)
 add_library(roce-simulation STATIC ${sources} ${simulation})
 target_include_directories(roce-simulation PUBLIC . ${IBVERBS_INCLUDE_DIRS})

@@ -4,4 +4,4 @@
 source "$(dirname "$0")/../shell/hosts.sh"
 
 make_hosts "$1"
-CLIENT_HOST=${far[*]} "$(dirname "$0")/../clients/$2.sh" "${@:3}"
+ADVERB_LINK=wire CLIENT_HOST=${far[*]} "$(dirname "$0")/../clients/$2.sh" "${@:3}"

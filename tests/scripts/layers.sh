@@ -19,7 +19,7 @@ forbids() {
 }
 
 test_a_folder_may_include_itself_and_what_lies_below() {
-	tree device/cm/host '"device/cm/id.h"' '"device/roce/mad.h"' '"device/core/node.h"' '"base/util.h"'
+	tree device/cm/host '"device/cm/id.h"' '"device/core/mad.h"' '"device/core/node.h"' '"base/util.h"'
 	prints '' "${check[@]}"
 	tree cli '<adverb/copy.h>' '<adverb/engine.h>' '"perf/test.h"' '"base/util.h"'
 	prints '' "${check[@]}"

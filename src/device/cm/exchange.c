@@ -4,6 +4,7 @@
 #include "device/cm/binding.h"
 #include "device/cm/host.h"
 #include "device/cm/timer.h"
+#include "device/verbs/retry.h"
 
 /* What a process sent before it ended may be read after its end is noticed. */
 #define GRACE_NS (20 * NS_PER_MS)
@@ -83,7 +84,7 @@ void exchange_enter(struct cm_id *id, enum cm_state state)
 
 	id->state = state;
 	id->entered_ns = now_ns;
-	id->give_up_ns = now_ns + CM_TIMEOUT_NS;
+	id->give_up_ns = now_ns + CM_TIMEOUT_NS * timeout_scale;
 	id->interval_ns = CM_FIRST_INTERVAL_NS;
 	id->disconnected |= state == CM_DREQ_SENT || state == CM_DREQ_RECEIVED;
 	id_unindex(id, CM_BY_QP);

@@ -125,6 +125,13 @@ void id_free(struct cm_id *id)
 	free(id);
 }
 
+void id_keep_to_stream(struct cm_id *id, const struct flow *flow)
+{
+	id->flow.stream_id = flow->stream_id;
+	if (flow->stream_id)
+		id_index(id, CM_BY_STREAM, flow->stream_id);
+}
+
 uint32_t ids_count(void)
 {
 	return count;

@@ -38,6 +38,7 @@ enum cm_index {
 	CM_BY_REQUEST, /* the communication ID in the request that made it */
 	CM_BY_QP, /* while it waits for an RTU */
 	CM_BY_PEER, /* the end of its peer's address, while it is established */
+	CM_BY_STREAM,
 	CM_BY_SERVICE, /* port space and port, while it is bound */
 	CM_BY_SUBSCRIPTION, /* the same, while it needs the requests for that port */
 	CM_INDEXES,
@@ -126,6 +127,9 @@ void id_unindex(struct cm_id *id, enum cm_index index);
 struct cm_id *id_find(enum cm_index index, uint32_t key);
 /* The next with the same key. */
 struct cm_id *id_find_next(const struct cm_id *id, enum cm_index index);
+
+/* If the flow is a TCP stream, the id's messages take that from now on. */
+void id_keep_to_stream(struct cm_id *id, const struct flow *flow);
 
 uint32_t ids_count(void);
 /* `visit` may free the id that it is given. */

@@ -1,6 +1,6 @@
 /* The messages of InfiniBand's communication management (volume 1, chapter 12 and annex A11). */
 #pragma once
-#include "device/roce/mad.h"
+#include "device/core/mad.h"
 
 enum cm_kind { CM_REQ, CM_MRA, CM_REJ, CM_REP, CM_RTU, CM_DREQ, CM_DREP, CM_SIDR_REQ, CM_SIDR_REP };
 #define CM_KINDS (CM_SIDR_REP + 1)

@@ -230,8 +230,25 @@ void cm_receive(const struct flow *flow, const void *mad)
 	void (*handler)(struct cm_id *, const struct cm_message *) =
 		handlers[id->state][message.kind];
 
-	if (handler && belongs(id, flow, &message))
+	if (!belongs(id, flow, &message))
+		return;
+	if (!id->flow.stream_id)
+		id_keep_to_stream(id, flow);
+	if (handler)
 		handler(id, &message);
+}
+
+bool cm_uses_stream(uint32_t stream_id)
+{
+	return id_find(CM_BY_STREAM, stream_id);
+}
+
+void cm_note_closed_stream(uint32_t stream_id)
+{
+	for (struct cm_id *id; (id = id_find(CM_BY_STREAM, stream_id));) {
+		id_unindex(id, CM_BY_STREAM);
+		exchange_peer_gone(id);
+	}
 }
 
 void cm_note_established(uint32_t qp_num)

@@ -106,6 +106,7 @@ static bool admit(struct cm_id *listener, struct device *device, const struct fl
 	id->flow.local = flow->local;
 	id->flow.remote = flow->remote;
 	id->flow.ifindex = device->ifindex;
+	id_keep_to_stream(id, flow);
 	id->mtu = (uint8_t)device->mtu;
 	id->transaction = request->transaction;
 	if (request->kind == CM_REQ)

@@ -1,11 +1,13 @@
-/* RoCEv2's GIDs are IP addresses; an IPv4 one is mapped into IPv6. */
+/* IP addresses, which are kept as RoCEv2's GIDs are: an IPv4 one is mapped into IPv6. */
 #pragma once
+#include <arpa/inet.h>
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <string.h>
 
 #define IPV4_IN_GID 12 /* the offset of the address */
+#define LOOPBACK_GID ((union ibv_gid){ .raw = { [10] = 0xff, 0xff, IN_LOOPBACKNET, 0, 0, 1 } })
 
 static inline bool gid_is_ipv4(const union ibv_gid *gid)
 {
@@ -45,4 +47,39 @@ static inline bool gid_from_sockaddr(union ibv_gid *gid, const struct sockaddr *
 		memcpy(gid->raw, &((const struct sockaddr_in6 *)address)->sin6_addr,
 		       sizeof(gid->raw));
 	return address->sa_family == AF_INET || address->sa_family == AF_INET6;
+}
+
+union ip_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+static inline union ip_address gid_to_sockaddr(const union ibv_gid *gid, uint16_t port,
+					       uint32_t ifindex)
+{
+	union ip_address address = { .v6 = { .sin6_family = AF_INET6,
+					     .sin6_port = htobe16(port) } };
+
+	if (gid_is_ipv4(gid)) {
+		address.v4.sin_family = AF_INET;
+		memcpy(&address.v4.sin_addr, gid->raw + IPV4_IN_GID, sizeof(address.v4.sin_addr));
+	} else {
+		memcpy(&address.v6.sin6_addr, gid, sizeof(*gid));
+		address.v6.sin6_scope_id = ifindex;
+	}
+	return address;
+}
+
+struct address_text {
+	char text[INET6_ADDRSTRLEN];
+};
+
+static inline struct address_text gid_to_text(const union ibv_gid *gid)
+{
+	struct address_text address;
+
+	inet_ntop(gid_is_ipv4(gid) ? AF_INET : AF_INET6,
+		  gid->raw + (gid_is_ipv4(gid) ? IPV4_IN_GID : 0), address.text, sizeof(address));
+	return address;
 }

@@ -85,8 +85,10 @@ static void query(const struct qp *qp, struct ibv_qp_attr *attr)
 		attr->sq_psn = conn_of(qp)->requester.next & PSN_MASK;
 }
 
-static void open_datagrams(void)
+static void open_datagrams(const struct qp *qp)
 {
+	if (!device_is_roce(qp_device(qp)) || link_choice == LINK_LOCAL)
+		return;
 	port_show_headers();
 	wire_open(); /* without the port the QP still reaches this host */
 }

@@ -103,11 +103,6 @@ static inline struct conn *conn_of(const struct qp *qp)
 	return qp->link == &roce_link ? *(struct conn *const *)qp->link_state : NULL;
 }
 
-static inline struct target conn_target(const struct conn *conn, struct srq *srq)
-{
-	return (struct target){ conn->qp, srq, conn->qp->number, conn->qp->attr.dest_qp_num, 0 };
-}
-
 static inline struct psn_slot *slot_of(const struct requester *requester, uint32_t psn)
 {
 	return &requester->slots[psn & (requester->capacity - 1)];

@@ -1,6 +1,6 @@
 /* Checking a packet from the network and handing it to its QP. */
+#include "device/core/mad.h"
 #include "device/roce/conn.h"
-#include "device/roce/mad.h"
 #include "device/verbs/ah.h"
 #include "device/verbs/multicast.h"
 
@@ -88,6 +88,9 @@ bool roce_take(const struct flow *flow, uint16_t source_port, const char *bytes,
 	if (!qp || qp->number != packet.qp_num || qp_shard(qp) != COMMON_SHARD ||
 	    !state_receives(qp->state))
 		return false;
+	if (unlikely(!conn_of(qp)) && qp->link->is_wire && packet.transport != TRANSPORT_UD &&
+	    gid_equal(&flow->remote, &qp->attr.ah_attr.grh.dgid))
+		link_fall_back(qp);
 	if (conn_of(qp))
 		take_connected(conn_of(qp), flow, &packet, identification, now_ns);
 	else if (qp->type == IBV_QPT_UD && packet.transport == TRANSPORT_UD &&

@@ -43,6 +43,7 @@ static const socklen_t listener_address_bytes =
 static struct watcher listener = { .fd = -1 }, departures = { .fd = -1 };
 static int vault_fd = -1;
 static bool shows_headers;
+static bool has_failed; /* the last try did, so the next one does not wait for the port */
 static struct slot slot = { .slot_table_fd = -1, .socket = -1 };
 
 static void close_fd(int *fd)
@@ -54,10 +55,10 @@ static void close_fd(int *fd)
 
 static void show_headers(int fd, bool shown)
 {
-	set_option(fd, SOL_IP, IP_RECVTOS, shown);
-	set_option(fd, SOL_IP, IP_RECVTTL, shown);
-	set_option(fd, SOL_IPV6, IPV6_RECVTCLASS, shown);
-	set_option(fd, SOL_IPV6, IPV6_RECVHOPLIMIT, shown);
+	socket_set(fd, SOL_IP, IP_RECVTOS, shown);
+	socket_set(fd, SOL_IP, IP_RECVTTL, shown);
+	socket_set(fd, SOL_IPV6, IPV6_RECVTCLASS, shown);
+	socket_set(fd, SOL_IPV6, IPV6_RECVHOPLIMIT, shown);
 }
 
 int port_socket(int family, bool shared)
@@ -67,17 +68,17 @@ int port_socket(int family, bool shared)
 	if (fd < 0)
 		return -1;
 	if (family == AF_INET6) {
-		set_option(fd, SOL_IPV6, IPV6_V6ONLY, 0);
-		set_option(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1);
-		set_option(fd, SOL_IPV6, IPV6_MULTICAST_ALL, 0);
-		set_option(fd, SOL_UDP, UDP_NO_CHECK6_RX, 1); /* cards send no UDP checksum */
+		socket_set(fd, SOL_IPV6, IPV6_V6ONLY, 0);
+		socket_set(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1);
+		socket_set(fd, SOL_IPV6, IPV6_MULTICAST_ALL, 0);
+		socket_set(fd, SOL_UDP, UDP_NO_CHECK6_RX, 1); /* cards send no UDP checksum */
 	} else {
-		set_option(fd, SOL_IP, IP_PKTINFO, 1);
+		socket_set(fd, SOL_IP, IP_PKTINFO, 1);
 	}
-	set_option(fd, SOL_IP, IP_MULTICAST_ALL, 0); /* not the groups that other sockets join */
+	socket_set(fd, SOL_IP, IP_MULTICAST_ALL, 0); /* not the groups that other sockets join */
 	show_headers(fd, true);
-	set_option(fd, SOL_UDP, UDP_GRO, 1);
-	set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
+	socket_set(fd, SOL_UDP, UDP_GRO, 1);
+	socket_set(fd, SOL_SOCKET, SO_REUSEPORT, shared);
 	return fd;
 }
 
@@ -132,7 +133,7 @@ static int fill_vault(void)
 /* The listener is bound, so nobody else is founding. An unshared socket proves the port free. */
 static int found(void)
 {
-	uint64_t deadline_ns = clock_now_ns() + BIND_TIMEOUT_NS;
+	uint64_t deadline_ns = clock_now_ns() + (has_failed ? 0 : BIND_TIMEOUT_NS);
 	int probe;
 
 	while ((probe = bind_port(false)) < 0 && errno == EADDRINUSE &&
@@ -173,7 +174,7 @@ static int call_listener(int socket, uint64_t deadline_ns)
 
 static int get_vault(void)
 {
-	uint64_t deadline_ns = clock_now_ns() + JOIN_TIMEOUT_NS;
+	uint64_t deadline_ns = clock_now_ns() + (has_failed ? 0 : JOIN_TIMEOUT_NS);
 
 	do {
 		int fd = control_socket();
@@ -283,6 +284,7 @@ int port_join(int *socket)
 		error = progress_watch(&listener);
 	if (error)
 		port_leave(false);
+	has_failed = error;
 	*socket = slot.socket;
 	pthread_setcancelstate(cancel_state, NULL);
 	return error;

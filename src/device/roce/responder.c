@@ -1,28 +1,10 @@
 /* The responder's end of a connection: puts packets in order, has each carried out once, says so.
  */
+#include "device/core/mad.h"
 #include "device/roce/conn.h"
-#include "device/roce/mad.h"
 
 /* With no more than this unacknowledged, the program's reply may carry the acknowledgement. */
 #define LAZY_PACKETS 2U
-
-/* Over the wire, an XRC request reaches only the SRQs of the process that has the QP. */
-static enum cause find_target(const struct conn *conn, uint32_t srq_num, struct target *target)
-{
-	const struct qp *qp = conn->qp;
-
-	*target = conn_target(conn, qp->srq);
-	if (qp->type != IBV_QPT_XRC_RECV)
-		return CAUSE_NONE;
-
-	struct srq *srq = node_of(srq_num) == node.number ? table_get(&node.srqs, srq_num) : NULL;
-
-	if (!srq || !srq->xrcd ||
-	    memcmp(&srq->xrcd->domain, &qp->xrcd->domain, sizeof(struct xrc_domain)) != 0)
-		return blame(CAUSE_UNKNOWN_SRQ, (struct ibv_sge){ .lkey = srq_num }, 0, 0);
-	target->srq = srq;
-	return CAUSE_NONE;
-}
 
 static enum ibv_wr_opcode opcode_of(const struct packet *packet)
 {
@@ -122,8 +104,8 @@ static enum cause execute(struct conn *conn, const struct packet *packet, struct
 {
 	struct responder *responder = &conn->responder;
 	uint32_t traits = packet_traits(packet), kind = traits & (IS_SEND | IS_WRITE);
-	enum cause cause =
-		find_target(conn, traits & IS_FIRST ? packet->srq_num : responder->srq_num, target);
+	enum cause cause = responder_find_target(
+		conn->qp, traits & IS_FIRST ? packet->srq_num : responder->srq_num, target);
 
 	if (unlikely(!conn->qp->established)) {
 		qp_establish(conn->qp);
@@ -171,7 +153,7 @@ static void respond_again(struct conn *conn, const struct packet *packet, uint32
 		if (!place)
 			return;
 		response.original = responder->atomics[place - 1].original;
-	} else if (!find_target(conn, packet->srq_num, &target) &&
+	} else if (!responder_find_target(conn->qp, packet->srq_num, &target) &&
 		   conn_packets_for(conn, packet->range.length) <= responder->expected - psn &&
 		   !check_request(&target, packet, &memory)) {
 		response.pd = target_pd(&target);

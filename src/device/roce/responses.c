@@ -115,7 +115,8 @@ bool responder_send_responses(struct conn *conn)
 			wire_send(&conn->flow, &packet, NULL, 0);
 		} else if (!send_read_response(conn, response)) {
 			responder_send_syndrome(conn, SYNDROME_NAK | NAK_ACCESS, response->psn);
-			responder_refuse(conn_target(conn, NULL), CAUSE_REMOTE_KEY, NULL);
+			responder_refuse((struct target){ conn->qp, .qp_num = conn->qp->number },
+					 CAUSE_REMOTE_KEY, NULL);
 			return false;
 		}
 		responder->response_head += response->atomic || !response->range.length;

@@ -1,7 +1,7 @@
 /* The slot table of the shared port, and its filter. */
 #include "device/roce/steering.h"
 
-#include "device/roce/mad.h"
+#include "device/core/mad.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>

@@ -41,7 +41,7 @@ static void take_packets(struct watcher *socket)
 static int subscribe(struct group *group)
 {
 	bool ipv4 = gid_is_ipv4(&group->gid);
-	union udp_address address = udp_address_of(&group->gid, ROCE_PORT, group->ifindex);
+	union ip_address address = gid_to_sockaddr(&group->gid, ROCE_PORT, group->ifindex);
 	struct group_req request = { .gr_interface = group->ifindex };
 	int fd = port_socket(address.any.sa_family, true), room_bytes = 4 * MIB;
 

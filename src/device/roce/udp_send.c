@@ -1,7 +1,7 @@
 /* Sending packets by UDP, as many as possible in one segmented batch. */
+#include "device/core/mad.h"
 #include "device/roce/crc.h"
 #include "device/roce/icrc.h"
-#include "device/roce/mad.h"
 #include "device/roce/udp.h"
 #include "device/roce/wire.h"
 #include "device/verbs/hooks.h"
@@ -55,25 +55,10 @@ void udp_close_senders(void)
 	empty_batch();
 }
 
-union udp_address udp_address_of(const union ibv_gid *gid, uint16_t port, uint32_t ifindex)
-{
-	union udp_address address = { .v6 = { .sin6_family = AF_INET6,
-					      .sin6_port = htobe16(port) } };
-
-	if (gid_is_ipv4(gid)) {
-		address.v4.sin_family = AF_INET;
-		memcpy(&address.v4.sin_addr, gid->raw + IPV4_IN_GID, sizeof(address.v4.sin_addr));
-	} else {
-		memcpy(&address.v6.sin6_addr, gid, sizeof(*gid));
-		address.v6.sin6_scope_id = ifindex;
-	}
-	return address;
-}
-
 /* Unconnected and never fragmenting, which makes the IPv4 identification known. */
 static bool open_sender(struct sender *sender, const struct flow *flow, uint16_t to_node)
 {
-	union udp_address address = udp_address_of(&flow->local, 0, flow->ifindex);
+	union ip_address address = gid_to_sockaddr(&flow->local, 0, flow->ifindex);
 	socklen_t length = sizeof(address), option_bytes = sizeof(int);
 	int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	bool ipv4 = address.any.sa_family == AF_INET;
@@ -81,17 +66,17 @@ static bool open_sender(struct sender *sender, const struct flow *flow, uint16_t
 
 	if (fd < 0)
 		return false;
-	set_option(fd, SOL_SOCKET, SO_SNDBUF, 4 * MIB);
-	set_option(fd, SOL_SOCKET, SO_RCVBUF, 0);
-	set_option(fd, level, ipv4 ? IP_TOS : IPV6_TCLASS, flow->traffic_class);
-	set_option(fd, level, ipv4 ? IP_TTL : IPV6_UNICAST_HOPS, flow->hop_limit ?: -1);
+	socket_set(fd, SOL_SOCKET, SO_SNDBUF, 4 * MIB);
+	socket_set(fd, SOL_SOCKET, SO_RCVBUF, 0);
+	socket_set(fd, level, ipv4 ? IP_TOS : IPV6_TCLASS, flow->traffic_class);
+	socket_set(fd, level, ipv4 ? IP_TTL : IPV6_UNICAST_HOPS, flow->hop_limit ?: -1);
 	if (to_node == node_of(MULTICAST_QP)) {
-		set_option(fd, level, ipv4 ? IP_MULTICAST_TTL : IPV6_MULTICAST_HOPS,
+		socket_set(fd, level, ipv4 ? IP_MULTICAST_TTL : IPV6_MULTICAST_HOPS,
 			   flow->hop_limit ?: -1);
 		if (!ipv4) /* IPv4 leaves by the interface that has the source address */
-			set_option(fd, level, IPV6_MULTICAST_IF, (int)flow->ifindex);
+			socket_set(fd, level, IPV6_MULTICAST_IF, (int)flow->ifindex);
 	}
-	if (!set_option(fd, level, ipv4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, IP_PMTUDISC_DO) ||
+	if (!socket_set(fd, level, ipv4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, IP_PMTUDISC_DO) ||
 	    bind(fd, &address.any, length) || getsockname(fd, &address.any, &length)) {
 		syscall(SYS_close, fd);
 		return false;
@@ -132,7 +117,7 @@ static struct sender *find_sender(const struct flow *flow, uint32_t to_node)
 /* A raw call, because the wrappers can cancel a thread. */
 static bool try_sending(struct iovec bytes, uint16_t segment_bytes)
 {
-	union udp_address to = udp_address_of(&batch.flow.remote, ROCE_PORT, batch.flow.ifindex);
+	union ip_address to = gid_to_sockaddr(&batch.flow.remote, ROCE_PORT, batch.flow.ifindex);
 	union {
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof(segment_bytes))];

@@ -1,4 +1,5 @@
 /* Sending what is never acknowledged: UC messages and datagrams. */
+#include "device/core/mad.h"
 #include "device/roce/conn.h"
 
 #define RUN_PACKETS 256U
@@ -72,11 +73,29 @@ int roce_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents
 	};
 
 	/* Without the port no reply could come, and that should not pass in silence. */
-	if (!load_relaxed(&COMMON_SHARD->has_sockets) && !node_is_held_for(COMMON_SHARD))
+	if (!wire_buffer_bytes() && !node_is_held_for(COMMON_SHARD))
 		return STEP_WAIT;
 	if (wire_open())
 		return CAUSE_NO_SOCKET;
 	qp->attr.sq_psn = (qp->attr.sq_psn + 1) & PSN_MASK;
 	wire_send(&flow, &packet, local, 0);
 	return STEP_DONE;
+}
+
+void roce_send_mad(const struct flow *flow, const void *mad)
+{
+	static uint32_t psn;
+	struct extents memory = { 1, { { .address = (uintptr_t)mad, .length = MAD_BYTES } } };
+	struct packet packet = { .transport = TRANSPORT_UD,
+				 .operation = OP_SEND_ONLY,
+				 .qp_num = MAD_QP,
+				 .psn = psn++,
+				 .qkey = MAD_QKEY,
+				 .source_qp_num = MAD_QP,
+				 .payload_bytes = MAD_BYTES };
+
+	/* By itself, because a batch goes whole to one process. */
+	wire_flush();
+	wire_send(flow, &packet, &memory, 0);
+	wire_flush();
 }

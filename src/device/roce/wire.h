@@ -19,7 +19,7 @@ void wire_leave(const union ibv_gid *group, uint32_t ifindex);
 
 uint64_t wire_now_ns(void);
 
-/* How many bytes of payload the receiving socket holds. */
+/* How many bytes of payload the receiving socket holds; 0 until it is open. */
 uint32_t wire_buffer_bytes(void);
 
 /* The packet leaves by the next wire_flush(). Its payload starts at `offset` within `memory`. */

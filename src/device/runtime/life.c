@@ -1,6 +1,6 @@
 /* The life of the node: started on demand, ended with the last context, forgotten in a child. */
 #include "base/stats.h"
-#include "device/roce/mad.h"
+#include "device/core/mad.h"
 #include "device/runtime/progress.h"
 #include "device/shm/shm.h"
 #include "device/verbs/hooks.h"

@@ -160,12 +160,13 @@ static int call(struct peer *peer)
 				 .value = node.tables->nonce,
 				 .fabric = device_fabric() };
 
+	peer->is_other_user = false;
 	peer->socket = (struct watcher){ control_socket(), serve_peer };
 	if (peer->socket.fd < 0 || connect(peer->socket.fd, (struct sockaddr *)&address,
 					   address_of(peer->number, &address)))
 		return errno;
-	if (!control_peer_is_same_user(peer->socket.fd, &peer->listener_pid) ||
-	    listener_is_gone(peer))
+	peer->is_other_user = !control_peer_is_same_user(peer->socket.fd, &peer->listener_pid);
+	if (peer->is_other_user || listener_is_gone(peer))
 		return ECONNREFUSED;
 	for (; peer->spare_count < CONTROL_FDS; peer->spare_count++)
 		if ((peer->spare_fds[peer->spare_count] =
@@ -229,6 +230,12 @@ int peer_dial(struct shard *shard, uint32_t number)
 			return CAUSE_NO_PROCESS;
 	}
 	return peer->is_unwilling ? CAUSE_NO_PROCESS : STEP_WAIT;
+}
+
+bool shm_is_other_user(uint32_t number)
+{
+	return peer_reach(COMMON_SHARD, number) == CAUSE_NO_PROCESS && peers[number] &&
+	       peers[number]->is_other_user;
 }
 
 /* When two nodes call each other at once, the call from the lower number wins. */

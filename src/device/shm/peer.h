@@ -104,6 +104,7 @@ struct peer {
 	int proc_fd; /* its folder in a /proc that is not ours, or -1 */
 	uint64_t redial_ns, rebuffed_since_ns;
 	bool is_unwilling; /* it has turned our calls away for too long to be just busy */
+	bool is_other_user;
 	struct peer_memory *memory;
 	struct outbox *outboxes[SHARDS]
 			       [SHARDS]; /* by our shard and then theirs; under our shard's lock */

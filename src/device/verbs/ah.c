@@ -3,6 +3,7 @@
 
 #include "device/core/neighbour.h"
 #include "device/core/profile.h"
+#include "device/verbs/sharding.h"
 
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -98,6 +99,8 @@ struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *path)
 	*ah = (struct ah){ { .context = pd->context, .pd = pd }, *path };
 	node_lock();
 	error = device_check_path(device, &ah->path);
+	if (!error && !device_is_roce(device) && link_for_path(device, &ah->path)->is_wire)
+		shard_gather_datagrams();
 	to_pd(pd)->users += !error;
 	node_unlock();
 	if (!error)

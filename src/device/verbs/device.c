@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/settings.h"
+#include "device/core/host.h"
 #include "device/core/node.h"
 #include "device/core/profile.h"
 #include "device/core/refusal.h"
@@ -17,11 +18,18 @@
 #include <unistd.h>
 
 #define LIDS_PER_HOST (INFINIBAND_PORTS << LMC)
+#define LID_ADDRESS_MASK 0xfffU /* the bits of a host's address that its LIDs hold */
+#define SITE_LOCAL_PREFIX 0xfec0U
+/* Such a GUID has this top byte, then the host's address, and the port in its lowest bit. */
+#define ADDRESSED_GUID 0x06U
+#define GUID_ADDRESS_SHIFT 24
 #define FNV_START 0xcbf29ce484222325U
+
+enum link_choice link_choice;
 
 static struct device adv0;
 static uint64_t fabric, host;
-static bool wire_is_forced;
+static uint32_t subnet_mask; /* of the hosts that a LID reaches */
 static char *shown_names; /* NULL for all */
 
 static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
@@ -77,11 +85,28 @@ static void read_settings(void)
 	const char *link = setting_value(SETTING_LINK);
 
 	fabric = device_hash(name, name ? strlen(name) : 0);
-	wire_is_forced = link && !strcmp(link, "wire");
+	link_choice = !link		       ? LINK_AUTO
+		      : !strcmp(link, "local") ? LINK_LOCAL
+		      : !strcmp(link, "tcp")   ? LINK_TCP
+		      : !strcmp(link, "wire")  ? LINK_WIRE
+					       : LINK_AUTO;
 	if (names && !strncmp(names, "adv", strlen("adv")))
 		shown_names = strdup(names);
 	timeout_scale = setting_number(SETTING_TIMEOUT_SCALE, 1);
 	inspect_configure();
+}
+
+/* Makes adv0 a port of the fabric that spans the host's subnet. Returns a digest of that. */
+static uint64_t join_subnet(uint32_t address)
+{
+	uint32_t subnet = address & (subnet_mask |= ~LID_ADDRESS_MASK);
+
+	adv0.host = gid_from_ipv4(&(uint32_t){ htobe32(address) });
+	adv0.lid = (uint16_t)(LIDS_PER_HOST * (1 + (address & LID_ADDRESS_MASK)));
+	adv0.guid =
+		htobe64((uint64_t)ADDRESSED_GUID << 56 | (uint64_t)address << GUID_ADDRESS_SHIFT |
+			(host & ((1U << GUID_ADDRESS_SHIFT) - 2)));
+	return hash_bytes(fabric, &(uint32_t){ htobe32(subnet) }, sizeof(subnet));
 }
 
 static void make_first_device(void)
@@ -93,10 +118,13 @@ static void make_first_device(void)
 	adv0.mtu = card_mtu(IBV_MTU_4096);
 	adv0.lid = (uint16_t)(LIDS_PER_HOST *
 			      (1 + (host >> 16) % (FIRST_MULTICAST_LID / LIDS_PER_HOST - 1)));
+
+	uint32_t address = host_address(&subnet_mask);
+	uint64_t subnet = address ? join_subnet(address) : host;
+
 	for (uint32_t i = 0; i < INFINIBAND_PORTS; i++) {
-		/* A site-local prefix. */
 		adv0.gids[i].global.subnet_prefix =
-			htobe64(UINT64_C(0xfec0) << 48 | (host & 0xffff));
+			htobe64((uint64_t)SITE_LOCAL_PREFIX << 48 | (subnet & 0xffff));
 		adv0.gids[i].global.interface_id =
 			htobe64(device_port_guid(&adv0, PORT_NUMBER + i));
 	}
@@ -217,7 +245,7 @@ int device_check_path(const struct device *device, struct ibv_ah_attr *path)
 	return 0;
 }
 
-static bool is_own_address(const union ibv_gid *gid)
+bool address_is_own(const union ibv_gid *gid)
 {
 	if (gid_is_ipv4(gid) && gid->raw[IPV4_IN_GID] == IN_LOOPBACKNET)
 		return true;
@@ -230,7 +258,7 @@ static bool is_own_address(const union ibv_gid *gid)
 bool device_path_is_local(const struct device *device, const struct ibv_ah_attr *path)
 {
 	if (device_is_roce(device))
-		return !wire_is_forced && is_own_address(&path->grh.dgid);
+		return link_choice != LINK_WIRE && address_is_own(&path->grh.dgid);
 
 	uint32_t port = device_port_at(device, path->dlid);
 
@@ -238,11 +266,44 @@ bool device_path_is_local(const struct device *device, const struct ibv_ah_attr 
 	       (!path->is_global || gid_equal(&path->grh.dgid, device_gid(device, port, 0)));
 }
 
+/* A GRH wins over a LID, which is turned into an address only within the subnet. */
+uint8_t device_route(const struct device *device, const struct ibv_ah_attr *path, struct flow *flow)
+{
+	if (device_path_is_local(device, path)) {
+		*flow = (struct flow){ .local = LOOPBACK_GID, LOOPBACK_GID };
+		return device_port_at(device, path->dlid);
+	}
+	if (device_is_roce(device)) {
+		*flow = device_flow(device, path);
+		return PORT_NUMBER;
+	}
+
+	uint64_t guid = be64toh(path->grh.dgid.global.interface_id);
+	uint32_t own = (uint32_t)be64toh(device->host.global.interface_id);
+	uint32_t index = path->dlid / LIDS_PER_HOST - 1;
+	uint32_t address = path->is_global ? (uint32_t)(guid >> GUID_ADDRESS_SHIFT)
+					   : (own & ~LID_ADDRESS_MASK) | index;
+	bool names_a_host =
+		path->is_global
+			? be64toh(path->grh.dgid.global.subnet_prefix) >> 48 == SITE_LOCAL_PREFIX &&
+				  guid >> 56 == ADDRESSED_GUID
+			: index <= LID_ADDRESS_MASK && !((address ^ own) & subnet_mask);
+
+	*flow = (struct flow){ device->host, gid_from_ipv4(&(uint32_t){ htobe32(address) }),
+			       .traffic_class = path->is_global ? path->grh.traffic_class : 0 };
+	if (!own || !names_a_host || address == own)
+		return 0;
+	return PORT_NUMBER + (path->is_global ? guid & 1 : path->dlid % LIDS_PER_HOST >> LMC);
+}
+
 struct flow device_flow(const struct device *device, const struct ibv_ah_attr *path)
 {
 	return (struct flow){ *device_gid(device, path->port_num, path->grh.sgid_index),
-			      path->grh.dgid, device->ifindex, path->grh.traffic_class,
-			      path->grh.hop_limit };
+			      path->grh.dgid,
+			      device->ifindex,
+			      path->grh.traffic_class,
+			      path->grh.hop_limit,
+			      .stream_id = 0 };
 }
 
 struct ibv_device **device_list(int *count)

@@ -16,6 +16,9 @@
 #define PERMISSIVE_LID 0xffffU
 #define MAX_GIDS 32U
 
+/* ADVERB_LINK, as it was when the devices were first listed. */
+extern enum link_choice { LINK_AUTO, LINK_LOCAL, LINK_TCP, LINK_WIRE } link_choice;
+
 /* A device is never freed. What follows `ifindex` changes, under the node's lock. */
 struct device {
 	struct ibv_device ibv;
@@ -24,6 +27,7 @@ struct device {
 	struct device *next;
 	__be64 guid;
 	uint16_t lid; /* the first port's first; 0 on RoCE */
+	union ibv_gid host; /* the IPv4 address by which other hosts reach adv0, or zero */
 	uint32_t ifindex; /* 0 for adv0, which is the one device that is not RoCE */
 	bool present, active;
 	enum ibv_mtu mtu;
@@ -121,7 +125,15 @@ int device_check_port(const struct device *device, const char *field, uint32_t p
 /* 0 if a card would accept the address, else its errno. */
 int device_check_path(const struct device *device, struct ibv_ah_attr *path);
 
+/* Whether an IP address is one of this host's. */
+bool address_is_own(const union ibv_gid *gid);
+
 /* Whether the address is reached through shared memory. */
 bool device_path_is_local(const struct device *device, const struct ibv_ah_attr *path);
 
+/* The IP addresses for TCP. Returns the number of the peer's port, or 0 if there is no way. */
+uint8_t device_route(const struct device *device, const struct ibv_ah_attr *path,
+		     struct flow *flow);
+
+/* The two GIDs, which on RoCE are IP addresses. */
 struct flow device_flow(const struct device *device, const struct ibv_ah_attr *path);

@@ -29,7 +29,7 @@ struct link {
 	bool is_wire; /* its QPs are in the common shard, and are run until all is acknowledged */
 
 	/* For a UD QP. Sending returns STEP_* or a cause, and the datagram leaves by the flush. */
-	void (*open_datagrams)(void);
+	void (*open_datagrams)(const struct qp *qp); /* in every link, at RTR */
 	int (*send_datagram)(struct qp *qp, struct send_wqe *wqe, const struct extents *local);
 	void (*flush_datagrams)(void);
 	int (*join_group)(const struct qp *qp, const union ibv_gid *gid);
@@ -55,10 +55,16 @@ struct link {
 };
 
 /* Hooks, which runtime/ fills. */
-#define LINK_COUNT 2
+#define LINK_COUNT 3
 extern const struct link *const links[LINK_COUNT];
-/* For multicast, `path` is NULL. */
+/* For a datagram; for multicast, `path` is NULL. */
 const struct link *link_for_path(const struct device *device, const struct ibv_ah_attr *path);
+/* Whether RoCE devices try TCP before RoCEv2. */
+bool link_prefers_tcp(void);
+/* For a connected QP, under the node's lock. */
+const struct link *link_for_peer(const struct qp *qp, const struct ibv_qp_attr *attr);
+/* Moves a QP that has not met its peer by TCP to RoCEv2. False if it cannot go there. */
+bool link_fall_back(struct qp *qp);
 /* Reads the network interfaces, each of which is a RoCE device; under the node's lock. */
 void links_find_devices(void);
 

@@ -184,14 +184,12 @@ static int merge(const struct qp *qp, const struct ibv_qp_attr *given, int mask,
 static int choose_link(struct qp *qp, const struct ibv_qp_attr *attr, enum ibv_qp_state to,
 		       int mask)
 {
-	const struct device *device = qp_device(qp);
-
 	if (qp->type == IBV_QPT_UD && to == IBV_QPS_RTR)
-		link_call(link_for_path(device, NULL), open_datagrams, );
+		links_call(open_datagrams, qp);
 	if (!(mask & IBV_QP_AV))
 		return 0;
 
-	const struct link *link = link_for_path(device, &attr->ah_attr);
+	const struct link *link = link_for_peer(qp, attr);
 
 	if (to != IBV_QPS_RTR && link != qp->link)
 		return refusal(EINVAL, "a connected QP cannot move between a peer on this host and "

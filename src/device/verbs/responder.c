@@ -3,6 +3,16 @@
 
 #include <assert.h>
 
+struct srq *responder_find_xrc_srq(const struct qp *qp, uint32_t srq_num)
+{
+	struct srq *srq = node_of(srq_num) == node.number ? table_get(&node.srqs, srq_num) : NULL;
+
+	if (srq && srq->xrcd &&
+	    !memcmp(&srq->xrcd->domain, &qp->xrcd->domain, sizeof(struct xrc_domain)))
+		return srq;
+	return NULL;
+}
+
 bool responder_find_held(struct target to, bool searches, uint32_t *slot)
 {
 	const struct rq_view *view = &to.srq->rq.view;

@@ -63,6 +63,17 @@ RESPONDER_INLINE enum cause responder_check_access(const struct target *to, uint
 			    &opcode_rules[opcode], range, memory);
 }
 
+struct srq *responder_find_xrc_srq(const struct qp *qp, uint32_t srq_num);
+
+/* For a request from another host, where XRC reaches only the SRQs of the QP's own process. */
+static inline enum cause responder_find_target(struct qp *qp, uint32_t srq_num, struct target *to)
+{
+	*to = (struct target){ qp, qp->srq, qp->number, qp->attr.dest_qp_num, 0 };
+	if (qp->type == IBV_QPT_XRC_RECV && !(to->srq = responder_find_xrc_srq(qp, srq_num)))
+		return blame(CAUSE_UNKNOWN_SRQ, (struct ibv_sge){ .lkey = srq_num }, 0, 0);
+	return CAUSE_NONE;
+}
+
 /* The receive that the rest of a message goes to, or that UC keeps after losing part of one. */
 bool responder_find_held(struct target to, bool searches, uint32_t *slot);
 

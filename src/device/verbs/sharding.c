@@ -6,6 +6,8 @@
 
 #include <assert.h>
 
+static bool datagrams_are_common; /* those of adv0 too */
+
 /* The checker, the trace and the faults keep their records without locks of their own. */
 static bool all_is_common(void)
 {
@@ -65,6 +67,15 @@ void shard_make_common(struct shard *shard)
 		merge(shard, COMMON_SHARD);
 }
 
+void shard_gather_datagrams(void)
+{
+	if (!datagrams_are_common)
+		table_for_each(struct qp, qp, &node.qps)
+			if (qp->type == IBV_QPT_UD)
+				shard_make_common(qp_shard(qp));
+	datagrams_are_common = true;
+}
+
 /* `shard` is NULL, or that of the parts so far. Returns the one that they have with this part. */
 static struct shard *unite(struct shard *shard, struct shard *part, bool in_use)
 {
@@ -80,7 +91,8 @@ static struct shard *unite(struct shard *shard, struct shard *part, bool in_use)
 void shard_gather(struct qp *qp)
 {
 	/* XRC lets any of a domain's QPs feed any of its SRQs, and a datagram may take the wire. */
-	bool is_common = qp->xrcd || (qp->type == IBV_QPT_UD && device_is_roce(qp_device(qp)));
+	bool is_common = qp->xrcd || (qp->type == IBV_QPT_UD &&
+				      (device_is_roce(qp_device(qp)) || datagrams_are_common));
 	struct shard *shard = is_common || all_is_common() ? COMMON_SHARD : NULL;
 	struct cq *cqs[] = { qp->send_cq, qp->recv_cq };
 

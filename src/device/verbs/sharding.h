@@ -10,3 +10,6 @@ void shard_gather(struct qp *qp);
 
 /* For an object that needs the common shard: moves it there, with all that shares its lock. */
 void shard_make_common(struct shard *shard);
+
+/* Does so for all UD QPs, now and later, once a datagram of adv0 may cross to another host. */
+void shard_gather_datagrams(void);

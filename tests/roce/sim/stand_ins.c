@@ -1,6 +1,6 @@
 /* What the device needs from a host, without threads, sockets or chance. */
+#include "device/core/mad.h"
 #include "device/roce/interfaces.h"
-#include "device/roce/mad.h"
 #include "device/roce/wire.h"
 #include "device/runtime/progress.h"
 #include "device/verbs/device.h"
@@ -80,7 +80,7 @@ void progress_forget(void)
 int progress_watch(struct watcher *watcher)
 {
 	(void)watcher;
-	return ENOSYS;
+	return 0;
 }
 
 void progress_unwatch(struct watcher *watcher)
@@ -115,6 +115,17 @@ void cm_receive(const struct flow *flow, const void *mad)
 void cm_note_established(uint32_t qp_num)
 {
 	(void)qp_num;
+}
+
+bool cm_uses_stream(uint32_t stream_id)
+{
+	(void)stream_id;
+	return false;
+}
+
+void cm_note_closed_stream(uint32_t stream_id)
+{
+	(void)stream_id;
 }
 
 void cm_forget(void)

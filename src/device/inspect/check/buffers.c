@@ -106,8 +106,8 @@ static bool may_hold_a_reply(const struct qp *qp, const struct send_wqe *wqe,
 	const struct rq *rq = receives_of(qp);
 
 	if (!rq->view.shared ||
-	    (rq->retired == request->receives_used && wqe->length <= MTU_BYTES && !conn_of(qp) &&
-	     load_relaxed(&rq->view.shared->taken) == rq->retired))
+	    (rq->retired == request->receives_used && wqe->length <= MTU_BYTES &&
+	     !qp->link->is_wire && load_relaxed(&rq->view.shared->taken) == rq->retired))
 		return false;
 	for (uint32_t slot = 0; slot <= rq->view.mask && (rq->free_slots || slot < rq->posted);
 	     slot++) {
@@ -125,8 +125,8 @@ static bool peer_may_have_written(const struct qp *qp, const struct inspected_re
 {
 	if (!(qp->attr.qp_access_flags & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)))
 		return false;
-	if (conn_of(qp))
-		return conn_of(qp)->responder.range.lkey;
+	if (qp->link->is_wire)
+		return conn_of(qp) ? conn_of(qp)->responder.range.lkey : qp->established;
 
 	uint32_t writes = peer_writes(qp);
 
@@ -191,7 +191,7 @@ static void check_completion(const struct cqe *cqe)
 	list_for_each(link, &watching) {
 		qp = container_of(link, struct qp, inspected.watch_link);
 		/* On the wire a reply may overtake the acknowledgement. */
-		compare_up_to(qp, conn_of(qp) ? qp->sq.head : qp->sq.next);
+		compare_up_to(qp, qp->link->is_wire ? qp->sq.head : qp->sq.next);
 	}
 }
 

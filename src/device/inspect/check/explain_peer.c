@@ -1,8 +1,7 @@
 /* The words for each cause for which nobody takes what a QP sends. */
 #include "device/core/refusal.h"
 #include "device/inspect/check/check.h"
-
-#include <arpa/inet.h>
+#include "device/tcp/tcp.h"
 
 static bool has_had_contact(const struct qp *qp)
 {
@@ -13,13 +12,9 @@ static bool has_had_contact(const struct qp *qp)
 
 static enum finding_kind explain_wire(struct reason *reason, const struct qp *qp)
 {
-	const union ibv_gid *gid = &conn_of(qp)->flow.remote;
-	char host[INET6_ADDRSTRLEN];
+	struct address_text address = gid_to_text(&conn_of(qp)->flow.remote);
+	const char *host = address.text;
 
-	if (gid_is_ipv4(gid))
-		inet_ntop(AF_INET, gid->raw + IPV4_IN_GID, host, sizeof(host));
-	else
-		inet_ntop(AF_INET6, gid, host, sizeof(host));
 	if (has_had_contact(qp)) {
 		say(reason,
 		    "QP %#x at %s has stopped answering. It has failed or ended, or the path drops "
@@ -94,9 +89,15 @@ enum finding_kind say_no_responder(struct reason *reason, const struct qp *qp,
 
 	if (conn_of(qp))
 		return explain_wire(reason, qp);
+	if (qp->link == &tcp_link) {
+		char text[TCP_EXPLANATION_BYTES];
+
+		tcp_explain(qp, text);
+		say(reason, "%s", text);
+		return absent;
+	}
 	if (cause == CAUSE_WRONG_LID) {
-		say(reason,
-		    "dlid is %#x%s, and port 1 of %s has LID %#x and reaches only this host",
+		say(reason, "dlid is %#x%s, which leads to no host; port 1 of %s has LID %#x",
 		    path->dlid, path->is_global ? " with a GRH" : "", device->ibv.name,
 		    device->lid);
 		return is_datagram ? FINDING_MISADDRESSED : FINDING_NO_ANSWER;

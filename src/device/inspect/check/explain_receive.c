@@ -7,7 +7,7 @@
 /* A requester in this process has told the same already, and knows more. */
 static bool has_own_requester(const struct qp *qp)
 {
-	return qp && !conn_of(qp) && qp_is_reliable(qp) &&
+	return qp && !qp->link->is_wire && qp_is_reliable(qp) &&
 	       node_of(qp->attr.dest_qp_num) == node.number;
 }
 

@@ -126,9 +126,9 @@ static bool explain_stall(struct reason *reason, struct qp *qp)
 {
 	if (qp->stall.cause == CAUSE_NO_RECEIVE)
 		return say(reason, "the peer, QP %#x, has no receive posted", qp->attr.dest_qp_num);
-	if (qp->stall.cause || conn_of(qp))
+	if (qp->stall.cause || qp->link->is_wire)
 		say_no_responder(reason, qp, sq_wqe(&qp->sq, qp->sq.done), qp->stall.cause);
-	return qp->stall.cause || conn_of(qp);
+	return qp->stall.cause || qp->link->is_wire;
 }
 
 void check_stalled_requests(uint64_t now_ns)

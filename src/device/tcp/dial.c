@@ -1,0 +1,312 @@
+/*
+ * Opening streams. A node listens on the port that its number gives, on each address from which it
+ * expects a peer. Whoever calls is a stranger until it names a QP rightly, and strangers are
+ * bounded in number and time.
+ */
+#include "base/clock.h"
+#include "device/core/mad.h"
+#include "device/core/progress.h"
+#include "device/tcp/stream.h"
+#include "device/tcp/tcp.h"
+#include "device/verbs/device.h"
+#include "device/verbs/sharding.h"
+
+#include <netinet/tcp.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define MAX_STRANGERS 128U
+#define STRANGER_NS (10 * NS_PER_S)
+#define TICK_NS (100 * NS_PER_MS)
+#define ECN_BITS 3U
+/* The death of an idle peer's host is noticed after 10 + 5 × 4 seconds. */
+enum { KEEPALIVE_IDLE_S = 10, KEEPALIVE_COUNT = 5, KEEPALIVE_INTERVAL_S = 4 };
+enum { UNHEARD_TRIES = 3 };
+
+struct listener {
+	struct watcher socket;
+	struct list link;
+	union ibv_gid address; /* zero for all */
+	uint32_t service;
+	bool is_paused; /* for want of descriptors */
+};
+
+static struct list listeners = { &listeners, &listeners };
+static struct watcher timer = { .fd = -1 };
+static bool timer_is_set;
+
+/* An accepted socket inherits all this. */
+static int open_socket(const union ibv_gid *address, uint16_t port, uint32_t ifindex)
+{
+	union ip_address local = gid_to_sockaddr(address, port, ifindex);
+	int fd = socket(local.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd < 0)
+		return -1;
+	socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_COUNT);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+	if (gid_is_zero(address))
+		socket_set(fd, SOL_IPV6, IPV6_V6ONLY, 0);
+	if (port)
+		socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	else
+		socket_set(fd, SOL_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+	if (!bind(fd, &local.any, sizeof(local)))
+		return fd;
+	syscall(SYS_close, fd);
+	return -1;
+}
+
+static void set_traffic_class(struct stream *stream, uint8_t traffic_class)
+{
+	bool ipv4 = gid_is_ipv4(&stream->flow.local);
+
+	stream->flow.traffic_class = traffic_class & ~ECN_BITS;
+	if (stream->flow.traffic_class)
+		socket_set(stream->fd, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS,
+			   stream->flow.traffic_class);
+}
+
+static void name_stream(struct stream *stream, const struct flow *flow, uint32_t service)
+{
+	static uint32_t latest_id;
+
+	stream->flow = *flow;
+	stream->flow.stream_id = ++latest_id ?: ++latest_id;
+	stream->service = service;
+}
+
+static struct stream *dial(const struct flow *flow, uint16_t port, uint32_t service)
+{
+	union ip_address remote = gid_to_sockaddr(&flow->remote, port, flow->ifindex);
+	struct stream *stream = stream_make(open_socket(&flow->local, 0, flow->ifindex));
+
+	if (!stream_is_open(stream))
+		return stream;
+	name_stream(stream, flow, service);
+	stream->node = port - FIRST_NODE_PORT;
+	stream->dialled_port = port;
+	set_traffic_class(stream, flow->traffic_class);
+	if (syscall(SYS_connect, stream->fd, &remote, sizeof(remote)) && errno != EINPROGRESS)
+		stream_end(stream, errno);
+
+	char *payload = stream_put(
+		stream, &(struct frame){ FRAME_HELLO, .traffic_class = flow->traffic_class,
+					 .payload_bytes = sizeof(flow->local),
+					 .source_qp_num = node.number << INDEX_BITS,
+					 .version = FRAME_VERSION,
+					 .fabric = service ? 0 : device_fabric() });
+
+	if (payload)
+		memcpy(payload, &flow->local, sizeof(flow->local));
+	return stream;
+}
+
+struct stream *stream_dial(const struct flow *flow, uint16_t port, uint32_t service)
+{
+	list_for_each(link, &streams) {
+		struct stream *stream = container_of(link, struct stream, link);
+
+		if (stream->dialled_port == port && stream->service == service && !stream->error &&
+		    !stream->is_retired && gid_equal(&stream->flow.remote, &flow->remote) &&
+		    gid_equal(&stream->flow.local, &flow->local) &&
+		    stream->flow.traffic_class == (flow->traffic_class & ~ECN_BITS))
+			return stream;
+	}
+
+	int saved = errno;
+	struct stream *stream = dial(flow, port, service);
+
+	errno = saved;
+	return stream;
+}
+
+void stream_take_hello(struct stream *stream, const struct frame *hello, const char *payload)
+{
+	union ibv_gid claimed;
+
+	memcpy(&claimed, payload, sizeof(claimed));
+
+	bool is_translated = !gid_equal(&claimed, &stream->flow.remote);
+
+	if (stream->node || !node_of(hello->source_qp_num) ||
+	    (!stream->service && hello->fabric != device_fabric()) ||
+	    (is_translated && address_is_own(&claimed))) {
+		stream_end(stream, EPROTO);
+		return;
+	}
+	stream->node = node_of(hello->source_qp_num);
+	stream->is_translated = is_translated;
+	stream->flow.remote = claimed;
+	set_traffic_class(stream, hello->traffic_class);
+}
+
+bool stream_is_unheard(const struct stream *stream)
+{
+	struct tcp_info info;
+	socklen_t length = sizeof(info);
+
+	return !getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &info, &length) &&
+	       (info.tcpi_retransmits >= UNHEARD_TRIES || info.tcpi_probes >= UNHEARD_TRIES);
+}
+
+/* Closes those that are too old or too many, the oldest first. True if any is left. */
+static bool bound_strangers(uint64_t now_ns)
+{
+	uint32_t count = 0;
+
+	list_for_each(link, &streams) {
+		struct stream *stream = container_of(link, struct stream, link);
+
+		if (stream->service && !stream->dialled_port)
+			stream->is_stranger = !cm_uses_stream(stream->flow.stream_id);
+		count += stream->is_stranger;
+	}
+	list_for_each(link, &streams) {
+		struct stream *stream = container_of(link, struct stream, link);
+
+		if (stream->is_stranger &&
+		    (count > MAX_STRANGERS || now_ns - stream->opened_ns > STRANGER_NS)) {
+			stream_end(stream, ETIMEDOUT);
+			count--;
+		}
+	}
+	return count;
+}
+
+static void accept_caller(struct watcher *socket)
+{
+	struct listener *listener = container_of(socket, struct listener, socket);
+	union ip_address remote = { 0 }, local = { 0 };
+	struct flow flow = { 0 };
+	socklen_t length = sizeof(remote);
+	int fd = accept4(socket->fd, &remote.any, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	listener->is_paused = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
+	if (listener->is_paused)
+		progress_unwatch(socket);
+	dial_start_timer();
+
+	struct stream *stream = fd < 0 ? NULL : stream_make(fd);
+
+	if (!stream_is_open(stream))
+		return;
+	length = sizeof(local);
+	getsockname(fd, &local.any, &length);
+	gid_from_sockaddr(&flow.local, &local.any);
+	gid_from_sockaddr(&flow.remote, &remote.any);
+	flow.ifindex = local.any.sa_family == AF_INET6 ? local.v6.sin6_scope_id : 0;
+	name_stream(stream, &flow, listener->service);
+	stream->is_stranger = true;
+	if (!listener->service)
+		shard_gather_datagrams();
+	stream_read(stream, false);
+	bound_strangers(clock_now_ns());
+	progress_defer(COMMON_SHARD);
+	progress_note_demand();
+}
+
+static void tick(struct watcher *watcher)
+{
+	uint64_t count, now_ns = clock_now_ns();
+
+	timer_is_set = read(watcher->fd, &count, sizeof(count)) < 0;
+	list_for_each(link, &listeners) {
+		struct listener *listener = container_of(link, struct listener, link);
+
+		listener->is_paused = listener->is_paused && progress_watch(&listener->socket);
+	}
+	if (bound_strangers(now_ns))
+		dial_start_timer();
+	if (tcp_tick(now_ns))
+		dial_start_timer();
+}
+
+void dial_start_timer(void)
+{
+	if (!timer_is_set)
+		timerfd_settime(timer.fd, 0, &(struct itimerspec){ .it_value = { 0, TICK_NS } },
+				NULL);
+	timer_is_set = true;
+}
+
+int tcp_start(void)
+{
+	if (timer.fd >= 0)
+		return 0;
+	timer = (struct watcher){ timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+				  tick };
+
+	int error = timer.fd < 0 ? errno : progress_watch(&timer) ?: streams_start();
+
+	if (error)
+		progress_close(&timer);
+	return error;
+}
+
+static void end_listener(struct listener *listener)
+{
+	progress_close(&listener->socket);
+	list_remove(&listener->link);
+	free(listener);
+}
+
+static struct listener *find_listener(const union ibv_gid *address, uint32_t service)
+{
+	list_for_each(link, &listeners) {
+		struct listener *listener = container_of(link, struct listener, link);
+
+		if (listener->service == service && gid_equal(&listener->address, address))
+			return listener;
+	}
+	return NULL;
+}
+
+int stream_listen(const struct flow *flow, uint16_t port, uint32_t service)
+{
+	if (find_listener(&flow->local, service))
+		return 0;
+
+	int error = tcp_start();
+	struct listener *listener = error ? NULL : malloc(sizeof(*listener));
+
+	if (!listener)
+		return error ?: ENOMEM;
+
+	int fd = open_socket(&flow->local, port, flow->ifindex);
+
+	if (fd < 0 && errno == EAFNOSUPPORT && gid_is_zero(&flow->local)) {
+		union ibv_gid any = gid_from_ipv4(&(uint32_t){ INADDR_ANY });
+
+		fd = open_socket(&any, port, 0);
+	}
+	*listener = (struct listener){ { fd, accept_caller }, .address = flow->local, service };
+	list_append(&listeners, &listener->link);
+	error = fd < 0 || listen(fd, SOMAXCONN) ? errno : progress_watch(&listener->socket);
+	if (error)
+		end_listener(listener);
+	return error;
+}
+
+bool stream_listens_for(uint32_t service)
+{
+	return find_listener(&(union ibv_gid){ 0 }, service);
+}
+
+void stream_unlisten(uint32_t service)
+{
+	if (stream_listens_for(service))
+		end_listener(find_listener(&(union ibv_gid){ 0 }, service));
+}
+
+void dial_stop(void)
+{
+	list_for_each(link, &listeners)
+		end_listener(container_of(link, struct listener, link));
+	progress_close(&timer);
+	timer_is_set = false;
+}

@@ -1,0 +1,282 @@
+/*
+ * How two connected QPs meet. Each dials the other's node and sends a greeting that names both; one
+ * greeting that gets through is enough, so one side may be behind NAT. No request is sent before,
+ * and so a QP that has not met its peer can still take RoCEv2.
+ */
+#include "device/tcp/conn.h"
+
+#include <stdio.h>
+
+#define EAGER_NS (10 * NS_PER_S) /* for which a QP without requests repeats its greeting */
+#define FIRST_INTERVAL_NS (200 * NS_PER_US)
+#define LONGEST_INTERVAL_NS (100 * NS_PER_MS)
+/* Before RoCEv2 is taken, or UC drops its requests: after a refusal, and after anything else. */
+#define REFUSED_NS (20 * NS_PER_MS)
+#define SILENT_NS (250 * NS_PER_MS)
+/* A peer made of software is slower than a card's shortest time-outs; and a SYN may be lost. */
+#define LEAST_TIMEOUT_NS (200 * NS_PER_MS)
+#define LEAST_DIAL_NS (4 * NS_PER_S)
+
+static struct list unmet = { &unmet, &unmet };
+
+struct tcp_conn *tcp_find_conn(const struct stream *stream, const struct frame *frame,
+			       enum nak *nak)
+{
+	const struct qp *qp = qp_of_frame(frame);
+
+	*nak = qp && qp->state == IBV_QPS_INIT ? NAK_IN_INIT : NAK_NO_QP;
+	if (!qp || !state_receives(qp->state) || !qp->link->is_wire || ports_are_down ||
+	    qp->attr.dest_qp_num != frame->source_qp_num ||
+	    node_of(frame->source_qp_num) != stream->node)
+		return NULL;
+	if (qp->link != &tcp_link) {
+		*nak = NAK_USES_ROCE;
+		return NULL;
+	}
+	return gid_equal(&tcp_conn_of(qp)->flow.remote, &stream->flow.remote) ? tcp_conn_of(qp)
+									      : NULL;
+}
+
+static void greet(struct tcp_conn *conn, uint64_t now_ns)
+{
+	const struct qp *qp = conn->qp;
+
+	conn->greeted_ns = now_ns;
+	stream_hold(&conn->greeted,
+		    stream_dial(&conn->flow, port_of_node(node_of(conn->peer_qp_num)), 0));
+	if (!conn->greeted) {
+		conn->trouble = ENOMEM;
+		return;
+	}
+	stream_put(conn->greeted,
+		   &(struct frame){ FRAME_GREETING, .qp_type = qp->type, .port = conn->peer_port,
+				    .source_port = conn->port, .qp_num = conn->peer_qp_num,
+				    .source_qp_num = qp->number, .attempt = conn->nonce,
+				    .nonce = conn->nonce });
+	stream_flush(conn->greeted);
+}
+
+void greeting_start(struct tcp_conn *conn)
+{
+	conn->nonce = (uint32_t)node_random() | 1;
+	conn->attached_ns = clock_now_ns();
+	list_append(&unmet, &conn->unmet_link);
+	dial_start_timer();
+	greet(conn, conn->attached_ns);
+}
+
+void greeting_end(struct tcp_conn *conn)
+{
+	list_remove(&conn->unmet_link);
+	stream_hold(&conn->stream, NULL);
+	stream_hold(&conn->greeted, NULL);
+}
+
+void greetings_forget(void)
+{
+	list_init(&unmet);
+}
+
+/* Crossed dials make two streams. Both ends prefer one, so that a reply can carry an ACK. */
+static bool is_preferred(const struct stream *stream)
+{
+	int order = memcmp(&stream->flow.local, &stream->flow.remote, sizeof(union ibv_gid))
+			    ?: (int)node.number - (int)stream->node;
+
+	return (order < 0) == (stream->dialled_port != 0);
+}
+
+static void meet(struct tcp_conn *conn, struct stream *stream, uint32_t peer_nonce)
+{
+	stream->is_stranger = false;
+	list_remove(&conn->unmet_link);
+	if (stream_is_open(conn->stream) &&
+	    (peer_nonce != conn->peer_nonce || !is_preferred(stream)))
+		return;
+	stream_hold(&conn->stream, stream);
+	conn->peer_nonce = peer_nonce | 1;
+}
+
+static enum ibv_qp_type type_of_peer(enum ibv_qp_type type)
+{
+	return type == IBV_QPT_XRC_SEND	  ? IBV_QPT_XRC_RECV
+	       : type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND
+					  : type;
+}
+
+void greeting_take(struct stream *stream, const struct frame *frame)
+{
+	enum nak nak;
+	struct tcp_conn *conn = tcp_find_conn(stream, frame, &nak);
+	struct frame welcome = frame_response(frame, FRAME_WELCOME, nak);
+
+	if (conn && frame->qp_type == type_of_peer(conn->qp->type) && frame->port == conn->port &&
+	    frame->source_port == conn->peer_port) {
+		meet(conn, stream, frame->nonce);
+		welcome.nak = NAK_NONE;
+		welcome.nonce = conn->nonce;
+	}
+	stream_put(stream, &welcome);
+}
+
+void greeting_take_welcome(struct stream *stream, const struct frame *frame)
+{
+	enum nak nak;
+	struct tcp_conn *conn = tcp_find_conn(stream, frame, &nak);
+
+	if (!conn || conn->greeted != stream || frame->attempt != conn->nonce)
+		return;
+	stream_hold(&conn->greeted, NULL);
+	if (!frame->nak)
+		meet(conn, stream, frame->nonce);
+	else if (frame->nak != NAK_USES_ROCE || !link_fall_back(conn->qp))
+		conn->trouble = TROUBLE_NAK + frame->nak;
+}
+
+static void note_failed_dial(struct tcp_conn *conn)
+{
+	if (conn->greeted && !stream_is_open(conn->greeted)) {
+		conn->trouble = conn->greeted->error;
+		stream_hold(&conn->greeted, NULL);
+	}
+}
+
+/* A peer that reaches RTR later cannot dial a QP that is behind NAT. */
+bool tcp_tick(uint64_t now_ns)
+{
+	list_for_each(link, &unmet) {
+		struct tcp_conn *conn = container_of(link, struct tcp_conn, unmet_link);
+
+		note_failed_dial(conn);
+		if (now_ns - conn->attached_ns > EAGER_NS)
+			list_remove(link);
+		else if (!conn->greeted && !conn->stuck_ns)
+			greet(conn, now_ns);
+	}
+	return !list_empty(&unmet);
+}
+
+/* An address that a caller has only claimed gets no packets, since it may be a third host's. */
+bool tcp_is_undecided(const struct qp *qp)
+{
+	if (qp->link != &tcp_link || qp->established || tcp_conn_of(qp)->peer_nonce)
+		return false;
+	list_for_each(link, &streams) {
+		const struct stream *stream = container_of(link, struct stream, link);
+
+		if (stream->is_translated && stream->service &&
+		    gid_equal(&stream->flow.remote, &tcp_conn_of(qp)->flow.remote))
+			return false;
+	}
+	return true;
+}
+
+static const char *words_for(int trouble)
+{
+	switch (trouble) {
+	case ECONNREFUSED:
+		return "nothing listens there. The peer's program has ended, has not yet taken its "
+		       "QP to RTR or does not run under adverb, or a firewall rejects the port";
+	case TROUBLE_DIALLING:
+	case ETIMEDOUT:
+		return "no packet comes back. The host is down or behind NAT, or a firewall drops "
+		       "the port";
+	case ECONNRESET:
+	case EPIPE:
+	case EPROTO:
+		return "the connection was closed. The peer's program has ended, or has another "
+		       "ADVERB_FABRIC or another version of adverb";
+	case TROUBLE_LOST:
+		return "the connection broke in mid-request. The peer's program has probably ended";
+	case TROUBLE_UNHEARD:
+		return "the host has stopped acknowledging. It is down, or the path drops large "
+		       "packets and needs a lower MTU";
+	case TROUBLE_NAK + NAK_IN_INIT:
+		return "that QP is still in INIT, and receives only from RTR on";
+	case TROUBLE_NAK + NAK_NO_QP:
+		return "that QP has failed or ended, or is not connected to this one";
+	case TROUBLE_NAK + NAK_WRONG_PSN:
+		return "its rq_psn is not this QP's sq_psn";
+	case TROUBLE_NAK + NAK_USES_ROCE:
+		return "that QP uses RoCEv2, which this one cannot";
+	case 0:
+		return "its process does not take requests in, and may be stopped";
+	default:
+		return strerror(trouble);
+	}
+}
+
+void tcp_explain(const struct qp *qp, char text[TCP_EXPLANATION_BYTES])
+{
+	const struct tcp_conn *conn = tcp_conn_of(qp);
+
+	snprintf(text, TCP_EXPLANATION_BYTES, "QP %#x at %s, TCP port %u, does not respond: %s",
+		 conn->peer_qp_num, gid_to_text(&conn->flow.remote).text,
+		 port_of_node(node_of(conn->peer_qp_num)),
+		 conn->stuck_ns ? words_for(conn->trouble) : words_for(0));
+}
+
+/* A first request that could never arrive means a fault of the set-up, and is told once. */
+static void give_up(struct tcp_conn *conn)
+{
+	static bool has_told;
+	char text[TCP_EXPLANATION_BYTES];
+
+	if (!conn->peer_nonce && !has_told && !inspecting(INSPECT_CHECK)) {
+		has_told = true;
+		tcp_explain(conn->qp, text);
+		fprintf(stderr, "adverb: %s\n", text);
+	}
+	if (qp_is_reliable(conn->qp)) {
+		sq_fail(conn->qp, CAUSE_NO_ACK);
+		return;
+	}
+	/* Those that were posted later may have been posted after the peer was ready. */
+	while ((int32_t)(conn->stuck_head - conn->qp->sq.done) > 0 && sq_may_advance(conn->qp))
+		sq_fail(conn->qp, CAUSE_NO_ACK);
+	conn->stuck_ns = 0;
+}
+
+/* Judges by when the latest greeting was sent, so that no time counts in which we stood still. */
+void greeting_seek_peer(struct tcp_conn *conn, uint64_t now_ns)
+{
+	struct qp *qp = conn->qp;
+
+	if (!conn->stuck_ns) {
+		conn->stuck_ns = now_ns;
+		conn->stuck_head = qp->sq.head;
+	}
+	note_failed_dial(conn);
+
+	uint64_t waited_ns = max_u64(conn->greeted_ns, conn->stuck_ns) - conn->stuck_ns;
+	uint64_t least_ns = LEAST_TIMEOUT_NS;
+
+	if (conn->trouble == TROUBLE_LOST) {
+		waited_ns = now_ns - conn->stuck_ns;
+	} else if (conn->greeted && conn->greeted->written_bytes) {
+		if (now_ns - conn->greeted_ns < LEAST_DIAL_NS || !stream_is_unheard(conn->greeted))
+			return; /* a stopped peer is waited for */
+		conn->trouble = TROUBLE_UNHEARD;
+		waited_ns = now_ns - conn->stuck_ns;
+	} else if (conn->greeted) {
+		conn->trouble = TROUBLE_DIALLING;
+		waited_ns = now_ns - conn->greeted->opened_ns;
+		least_ns = LEAST_DIAL_NS;
+	}
+
+	bool is_adverb = conn->trouble >= TROUBLE_NAK && conn->trouble < TROUBLE_DIALLING;
+
+	if (waited_ns >= (is_adverb || conn->trouble == ECONNREFUSED ? REFUSED_NS : SILENT_NS)) {
+		if (!is_adverb && link_fall_back(qp))
+			return;
+		if (qp_is_reliable(qp) ? retry_has_timed_out(qp, waited_ns, least_ns)
+				       : least_ns != LEAST_DIAL_NS || waited_ns >= least_ns) {
+			give_up(conn);
+			return;
+		}
+	}
+	if (!conn->greeted && conn->trouble != TROUBLE_LOST &&
+	    now_ns - conn->greeted_ns >=
+		    min_u64(FIRST_INTERVAL_NS + waited_ns / 2, LONGEST_INTERVAL_NS))
+		greet(conn, now_ns);
+}
