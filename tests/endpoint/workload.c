@@ -46,6 +46,7 @@ struct protocol_config workload_config(uint32_t lanes)
 		.receive_depth = 64,
 		.lanes = lanes,
 		.eager_bytes = 6 * KIB,
+		.lone_eager_bytes = 12 * KIB,
 		.flags = lanes ? ADV_ENDPOINT_ORDERED : 0,
 	};
 }

@@ -29,6 +29,7 @@ add_provider_test(halo programs COMMAND ${mpi} messages 1 3 $<TARGET_FILE:exampl
 add_provider_test(mpi_buffering programs COMMAND ${mpi} messages 1 2 ${checks} flood exchange)
 add_provider_test(mpi_messages_lossy programs
                   COMMAND env ADVERB_FAULT=drop=5% ${mpi} messages 4 8 ${checks})
+add_provider_test(mpi_messages_tcp programs COMMAND env MPI_DEVICE=adv0 ${mpi} messages 2 4 ${checks})
 add_provider_test(mpi_rma programs COMMAND ${no_lanes} ${mpi} rma 4 8 ${checks})
 
 foreach(lanes 0 1)

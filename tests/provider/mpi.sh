@@ -40,7 +40,7 @@ if ((hosts > 1)); then
 	for ((host = 1; host <= hosts; host++)); do
 		add_host "$host"
 	done
-	device=adv_eth0
+	device=${MPI_DEVICE:-adv_eth0}
 	options+=(--hostfile "$scratch/hosts" --mca plm_rsh_agent "$here/enter_host.sh"
 		--mca plm_rsh_no_tree_spawn 1 --mca oob_tcp_if_include 192.0.2.0/24)
 fi

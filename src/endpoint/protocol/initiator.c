@@ -34,12 +34,21 @@ static inline int admit(struct protocol *protocol, const struct adv_operation *g
 	return -EAGAIN;
 }
 
+/* A lane's trips and registrations cost a message more than copies, unless others hide them. */
+static inline bool goes_alone(const struct session *session, uint64_t length)
+{
+	return length <= session->protocol->config.lone_eager_bytes && !session->near &&
+	       !session->own_operations;
+}
+
 /* Only a long write can be overtaken: its bytes follow a grant, and not its request. */
-static inline uint32_t marks_for(const struct protocol *protocol, enum adv_result_kind kind,
+static inline uint32_t marks_for(const struct session *session, enum adv_result_kind kind,
 				 uint64_t length, uint32_t flags)
 {
+	const struct protocol *protocol = session->protocol;
+
 	if (length <= protocol->config.eager_bytes || flags & ADV_OP_INJECT ||
-	    kind == ADV_RESULT_READ)
+	    kind == ADV_RESULT_READ || (kind == ADV_RESULT_SEND && goes_alone(session, length)))
 		return 0;
 	return kind == ADV_RESULT_WRITE && protocol->config.flags & ADV_ENDPOINT_ORDERED
 		       ? MARK_HELD | MARK_LONG_WRITE
@@ -57,7 +66,7 @@ static int start(struct protocol *protocol, enum adv_result_kind kind,
 		return error;
 	operation = operation_begin(protocol, kind,
 				    (given->flags & ~ADV_OP_DATA) |
-					    marks_for(protocol, kind, length, given->flags),
+					    marks_for(session, kind, length, given->flags),
 				    session->peer);
 	if (!operation)
 		return operation_explain_shortage();

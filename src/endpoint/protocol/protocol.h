@@ -35,6 +35,8 @@ struct protocol_config {
 	uint32_t receive_depth; /* packets that the port can hold for us */
 	uint32_t lanes;
 	uint32_t eager_bytes; /* longer payloads wait for a grant, and take a lane */
+	uint32_t lone_eager_bytes; /* if more: for a message to another host, with nothing before it
+				    */
 	uint32_t flags; /* enum adv_endpoint_flags */
 };
 
