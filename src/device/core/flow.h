@@ -3,6 +3,7 @@
 #include "device/core/gid.h"
 
 #define ROCE_PORT 4791
+#define ECN_BITS 3U /* of a traffic class; cleared, since they promise a reaction to congestion */
 
 struct flow {
 	union ibv_gid local, remote;

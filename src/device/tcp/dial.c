@@ -19,7 +19,7 @@
 #define MAX_STRANGERS 128U
 #define STRANGER_NS (10 * NS_PER_S)
 #define TICK_NS (100 * NS_PER_MS)
-#define ECN_BITS 3U
+#define UNSENT_BYTES (256 * 1024) /* in a socket; more would leave the cache, and delay other QPs */
 /* The death of an idle peer's host is noticed after 10 + 5 × 4 seconds. */
 enum { KEEPALIVE_IDLE_S = 10, KEEPALIVE_COUNT = 5, KEEPALIVE_INTERVAL_S = 4 };
 enum { UNHEARD_TRIES = 3 };
@@ -36,6 +36,17 @@ static struct list listeners = { &listeners, &listeners };
 static struct watcher timer = { .fd = -1 };
 static bool timer_is_set;
 
+/* BBR paces by timers, which on a fast local path cost two thirds of the rate. */
+static void avoid_bbr(int fd)
+{
+	char name[16] = "";
+
+	getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){ sizeof(name) });
+	if (!strncmp(name, "bbr", strlen("bbr")) &&
+	    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "cubic", strlen("cubic")))
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 /* An accepted socket inherits all this. */
 static int open_socket(const union ibv_gid *address, uint16_t port, uint32_t ifindex)
 {
@@ -44,6 +55,8 @@ static int open_socket(const union ibv_gid *address, uint16_t port, uint32_t ifi
 
 	if (fd < 0)
 		return -1;
+	avoid_bbr(fd);
+	socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
 	socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
