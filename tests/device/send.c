@@ -217,3 +217,15 @@ TEST(long_stream_arrives_whole_in_both_directions, .over = RELIABLE, .memory_byt
 		received++;
 	}
 }
+
+TEST(receiver_that_ends_at_once_has_acknowledged_its_message, .needs = OWN_PROCESSES)
+{
+	check_connection(end);
+	on(RESPONDER)
+		receive(end, .length = 8);
+	if (is(RESPONDER)) {
+		expect_message(end, 0, 8);
+		exit_abruptly();
+	}
+	perform(end, SEND, .length = 8);
+}

@@ -21,7 +21,7 @@ TEST(traffic_class_and_hop_limit_reach_the_receiver, .needs = WIRE, .over = UD,
 	const struct ibv_grh *grh = (const struct ibv_grh *)end->memory->bytes;
 	const struct iphdr *ip = (const struct iphdr *)(grh + 1) - 1;
 
-	end->attr.ah_attr.grh.traffic_class = TRAFFIC_CLASS + 4 * end->rank;
+	end->attr.ah_attr.grh.traffic_class = TRAFFIC_CLASS + 4 * end->rank + IPTOS_ECN_ECT0;
 	end->attr.ah_attr.grh.hop_limit = 9 + end->rank;
 	connect_ends(end);
 	for (int sender = 0; sender < 2; sender++) {

@@ -8,8 +8,6 @@
 
 /* Enough for a fast local path; eight such senders fit in a 4 MiB socket. */
 #define MODEST_WINDOW_BYTES (512U * 1024)
-/* A polling program usually replies within this, and its reply then carries the acknowledgement. */
-#define LAZY_ACK_NS (3 * NS_PER_US)
 
 static uint8_t transport_of(enum ibv_qp_type type)
 {
@@ -112,7 +110,7 @@ static bool progress(struct shard *shard, bool by_program, bool *moved)
 		return false;
 	*moved |= wire_receive(by_program, &more);
 	more |= faults_release(moved);
-	return responders_send_all(by_program ? LAZY_ACK_NS : 0, moved) || more;
+	return responders_send_all(moved) || more;
 }
 
 static void attend(struct shard *shard, bool program_polls)

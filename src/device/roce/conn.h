@@ -60,8 +60,6 @@ struct response {
 	uint64_t original;
 };
 
-enum ack_need { ACK_NONE, ACK_LAZY, ACK_SOON };
-
 #define MAX_RESPONSES (2 * MAX_RD_ATOMIC)
 
 struct responder {
@@ -71,9 +69,7 @@ struct responder {
 	uint32_t offset_bytes, srq_num;
 	struct ibv_sge range;
 	/* Acknowledgements. */
-	enum ack_need ack;
-	uint32_t unacked_packets;
-	uint64_t ack_since_ns;
+	bool owes_ack;
 	bool gap, not_ready; /* a NAK of that kind has been sent for `expected` */
 	struct reorder reorder;
 	struct response responses[MAX_RESPONSES];
@@ -137,16 +133,16 @@ void requester_ask(struct conn *conn, uint32_t psn, uint32_t count);
 bool roce_transmit(struct qp *qp, bool posting);
 
 /* responder.c */
-void responder_take(struct conn *conn, const struct packet *packet, uint64_t now_ns);
+void responder_take(struct conn *conn, const struct packet *packet);
 
 /* responses.c: what the responder sends. */
 void responder_send_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn);
 bool responder_enqueue(struct conn *conn, const struct response *response);
-void responder_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns);
+void responder_owe_ack(struct conn *conn);
 /* Sends an acknowledgement that is owed, at once. */
 void responder_send_ack(struct conn *conn);
 /* Sends queued responses, up to a budget; false if the QP failed. */
 bool responder_send_responses(struct conn *conn);
-/* Does so for all QPs; lazy acknowledgements wait if they are younger than `lazy_ns`. */
-bool responders_send_all(uint64_t lazy_ns, bool *moved);
+/* Does both for all QPs, before the program sees a completion. True if more is to be sent. */
+bool responders_send_all(bool *moved);
 void responders_forget(void);

@@ -33,7 +33,7 @@ static void take_connected(struct conn *conn, const struct flow *flow, const str
 	if (packet_traits(packet) & IS_RESPONSE)
 		requester_take(conn, packet, now_ns);
 	else if (qp->type != IBV_QPT_XRC_SEND)
-		responder_take(conn, packet, now_ns);
+		responder_take(conn, packet);
 }
 
 static void take_datagram(struct qp *qp, const struct flow *flow, const struct packet *packet,

@@ -3,7 +3,9 @@
  *
  * Closing one socket of a group renumbers another, so all must live as long as any member. They lie
  * unread in the queue of a Unix socket, the vault, from which a member takes its own by peeking.
- * Every member holds the vault and the listener, at which any of them lets a new one in.
+ * Descriptors in flight count against a limit for the whole user, so the group starts small, and
+ * the member that finds it full doubles it. Every member holds the vault and the listener, at which
+ * any of them lets a new one in.
  *
  * The filter must change when a member dies. Each has the slot table open by a description of its
  * own, whose closing an inotify instance in the vault reports to the others.
@@ -34,7 +36,10 @@
 #define BIND_TIMEOUT_NS (200 * NS_PER_MS)
 #define LISTENER_NAME "\0adverb/port"
 
-enum { VAULT_SLOT_TABLE = PORT_SLOTS, VAULT_DEPARTURES, VAULT_FDS };
+#define FIRST_SOCKETS 4U
+
+/* The vault is one message. Without inotify, its place has the slot table again. */
+enum { VAULT_SLOT_TABLE, VAULT_DEPARTURES, VAULT_SOCKETS, VAULT_FDS = VAULT_SOCKETS + PORT_SLOTS };
 
 static const struct sockaddr_un listener_address = { AF_UNIX, LISTENER_NAME };
 static const socklen_t listener_address_bytes =
@@ -44,7 +49,7 @@ static struct watcher listener = { .fd = -1 }, departures = { .fd = -1 };
 static int vault_fd = -1;
 static bool shows_headers;
 static bool has_failed; /* the last try did, so the next one does not wait for the port */
-static struct slot slot = { .slot_table_fd = -1, .socket = -1 };
+static struct slot slot = { .table_fd = -1, .socket = -1 };
 
 static void close_fd(int *fd)
 {
@@ -105,28 +110,37 @@ void port_show_headers(void)
 		show_headers(slot.socket, shows_headers);
 }
 
-static int fill_vault(void)
+/* Binds sockets until there are `wanted`, and puts all of `fds` in the vault as a new message. */
+static int add_sockets(int *fds, uint32_t wanted)
 {
-	int fds[VAULT_FDS], ends[2] = { -1, -1 }, error = 0;
-	unsigned int count = 0;
+	for (uint32_t i = VAULT_SOCKETS; i < VAULT_SOCKETS + wanted; i++)
+		if (fds[i] < 0 && (fds[i] = bind_port(true)) < 0)
+			return errno;
+	return control_send(vault_fd, &(struct control){ .kind = CONTROL_PORT }, fds,
+			    VAULT_SOCKETS + wanted);
+}
 
-	while (count < PORT_SLOTS && (fds[count] = bind_port(true)) >= 0)
-		count++;
-	if (count == PORT_SLOTS &&
-	    (fds[count] = memfd_make("adverb-port", sizeof(struct slot_table))) >= 0)
-		count++;
-	if (count == VAULT_DEPARTURES &&
-	    (fds[count] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) >= 0)
-		count++;
-	if (count < VAULT_DEPARTURES || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		error = errno;
-	else
-		error = control_send(ends[1], &(struct control){ .kind = CONTROL_PORT }, fds,
-				     count);
-	vault_fd = ends[0];
-	close_fd(&ends[1]);
-	while (count)
-		close(fds[--count]);
+/* A datagram socket that is connected to itself takes nothing from any other. */
+static int make_vault(void)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	socklen_t length = sizeof(name);
+	int fds[VAULT_FDS], error;
+
+	memset(fds, -1, sizeof(fds));
+	vault_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (vault_fd < 0 || bind(vault_fd, (struct sockaddr *)&name, sizeof(name.sun_family)) ||
+	    getsockname(vault_fd, (struct sockaddr *)&name, &length) ||
+	    connect(vault_fd, (struct sockaddr *)&name, length) ||
+	    (fds[VAULT_SLOT_TABLE] = memfd_make("adverb-port", sizeof(struct slot_table))) < 0)
+		return errno;
+	while (recv(vault_fd, NULL, 0, MSG_DONTWAIT) >= 0)
+		; /* what came before it was connected */
+	fds[VAULT_DEPARTURES] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	if (fds[VAULT_DEPARTURES] < 0)
+		fds[VAULT_DEPARTURES] = fcntl(fds[VAULT_SLOT_TABLE], F_DUPFD_CLOEXEC, 0);
+	error = add_sockets(fds, FIRST_SOCKETS);
+	control_close_fds(fds, VAULT_FDS);
 	return error;
 }
 
@@ -143,7 +157,7 @@ static int found(void)
 		return errno;
 	close(probe);
 
-	int error = fill_vault();
+	int error = make_vault();
 
 	return error || !listen(listener.fd, PORT_SLOTS) ? error : errno;
 }
@@ -213,27 +227,65 @@ static void watch_for_departures(void)
 	char path[sizeof("/proc/self/fd/2147483647")];
 	int own_fd;
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", slot.slot_table_fd);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", slot.table_fd);
 	departures.ready = take_departures;
 	if (departures.fd < 0 || inotify_add_watch(departures.fd, path, IN_CLOSE_WRITE) < 0 ||
 	    (own_fd = open(path, O_RDWR | O_CLOEXEC)) < 0)
 		return;
-	close(slot.slot_table_fd);
-	slot.slot_table_fd = own_fd;
+	close(slot.table_fd);
+	slot.table_fd = own_fd;
 	progress_watch(&departures);
 }
 
 static int take_slot(void)
 {
-	if (slot.slot_table_fd < 0)
+	if (slot.table_fd < 0)
 		return EMFILE;
-	slot.slot_table = memfd_map(slot.slot_table_fd, sizeof(struct slot_table), NULL);
-	if (!slot.slot_table)
+	slot.table = memfd_map(slot.table_fd, sizeof(struct slot_table), NULL);
+	if (!slot.table)
 		return errno;
 	watch_for_departures();
 	return slot_take(&slot, node.number) ? 0 : EUSERS;
 }
 
+/* One member at a time, since the order of binding is that of the group. Drops the slot's lock. */
+static int enlarge_group(void)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = PORT_SLOTS, .l_len = 1 };
+	uint64_t deadline_ns = clock_now_ns() + JOIN_TIMEOUT_NS;
+	struct control message;
+	int fds[VAULT_FDS];
+
+	while (fcntl(slot.table_fd, F_SETLK, &lock)) {
+		if (clock_now_ns() > deadline_ns)
+			return ETIMEDOUT;
+		usleep(1000);
+	}
+
+	int error = control_receive(vault_fd, &message, fds, VAULT_FDS, MSG_PEEK);
+
+	if (error)
+		return error;
+	if (fds[VAULT_SOCKETS + slot.index] < 0 &&
+	    !(error = add_sockets(fds, power_of_two(slot.index + 1))))
+		recv(vault_fd, NULL, 0, MSG_DONTWAIT); /* the old message */
+	control_close_fds(fds, VAULT_FDS);
+	return error;
+}
+
+static void leave_slot(bool in_child)
+{
+	if (!in_child && slot.socket >= 0)
+		slot_give_up(&slot);
+	if (!in_child && slot.table)
+		munmap(slot.table, sizeof(struct slot_table));
+	slot.table = NULL;
+	close_fd(&slot.socket);
+	close_fd(&slot.table_fd);
+	progress_close(&departures);
+}
+
+/* EAGAIN if it has had to enlarge the group first. */
 static int join_group(void)
 {
 	struct control message;
@@ -241,16 +293,21 @@ static int join_group(void)
 
 	if (error)
 		return error;
-	slot.slot_table_fd = fds[VAULT_SLOT_TABLE];
+	slot.table_fd = fds[VAULT_SLOT_TABLE];
 	departures.fd = fds[VAULT_DEPARTURES];
 	error = take_slot();
 	if (!error)
-		slot.socket = fds[slot.index];
-	for (uint32_t i = 0; i < PORT_SLOTS; i++)
+		slot.socket = fds[VAULT_SOCKETS + slot.index];
+	for (uint32_t i = VAULT_SOCKETS; i < VAULT_FDS; i++)
 		if (fds[i] != slot.socket)
 			close_fd(&fds[i]);
 	if (error)
 		return error;
+	if (slot.socket < 0) {
+		error = enlarge_group();
+		leave_slot(false);
+		return error ?: EAGAIN;
+	}
 	show_headers(slot.socket, shows_headers);
 	/* What came for the slot's last owner. */
 	for (int i = 0; i < 65536 && recv(slot.socket, NULL, 0, MSG_DONTWAIT) >= 0; i++)
@@ -271,7 +328,7 @@ static void admit_member(struct watcher *watcher)
 
 int port_join(int *socket)
 {
-	int cancel_state;
+	int cancel_state, tries = PORT_SLOTS;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	listener.ready = admit_member;
@@ -279,7 +336,8 @@ int port_join(int *socket)
 	int error = get_vault();
 
 	if (!error)
-		error = join_group();
+		while ((error = join_group()) == EAGAIN && tries--)
+			;
 	if (!error)
 		error = progress_watch(&listener);
 	if (error)
@@ -292,19 +350,12 @@ int port_join(int *socket)
 
 void port_leave(bool in_child)
 {
-	if (!in_child && slot.socket >= 0)
-		slot_give_up(&slot);
-	if (!in_child && slot.slot_table)
-		munmap(slot.slot_table, sizeof(struct slot_table));
-	slot.slot_table = NULL;
-	close_fd(&slot.socket);
-	close_fd(&slot.slot_table_fd);
+	leave_slot(in_child);
 	close_fd(&vault_fd);
-	progress_close(&departures);
 	progress_close(&listener);
 }
 
 int port_listen(uint32_t service, bool wanted)
 {
-	return slot.slot_table ? slot_listen(&slot, service, wanted) : ENOTCONN;
+	return slot.table ? slot_listen(&slot, service, wanted) : ENOTCONN;
 }

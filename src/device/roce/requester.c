@@ -304,9 +304,7 @@ bool roce_transmit(struct qp *qp, bool posting)
 	if (qp->state != IBV_QPS_ERR && !psn_before(requester->resend, requester->resend_end) &&
 	    !qp->stall.rnr_tries && !requester->fatal_cause)
 		sent += send_new(conn, now_ns);
-	if (sent) {
-		responder_send_ack(conn); /* it rides in the same batch */
+	if (sent)
 		wire_flush();
-	}
 	return sent;
 }

@@ -3,9 +3,6 @@
 #include "device/core/mad.h"
 #include "device/roce/conn.h"
 
-/* With no more than this unacknowledged, the program's reply may carry the acknowledgement. */
-#define LAZY_PACKETS 2U
-
 static enum ibv_wr_opcode opcode_of(const struct packet *packet)
 {
 	uint32_t traits = packet_traits(packet);
@@ -61,7 +58,6 @@ static enum cause execute_message(struct conn *conn, const struct target *target
 	responder->range.length -= bytes;
 	responder->message = traits & IS_LAST ? 0 : traits & (IS_SEND | IS_WRITE);
 	responder->expected++;
-	responder->unacked_packets++;
 	return CAUSE_NONE;
 }
 
@@ -166,12 +162,11 @@ static void respond_again(struct conn *conn, const struct packet *packet, uint32
 }
 
 /* False if what follows the packet cannot be carried out either. */
-static bool take_in_turn(struct conn *conn, const struct packet *packet, uint64_t now_ns)
+static bool take_in_turn(struct conn *conn, const struct packet *packet)
 {
 	struct responder *responder = &conn->responder;
 	struct target target;
 	enum cause cause = execute(conn, packet, &target);
-	uint32_t traits = packet_traits(packet);
 
 	responder->gap = false;
 	responder->not_ready = cause == CAUSE_NO_RECEIVE;
@@ -187,26 +182,19 @@ static bool take_in_turn(struct conn *conn, const struct packet *packet, uint64_
 					responder->expected);
 		return false;
 	}
-	if (packet->wants_ack && (traits & (IS_SEND | IS_WRITE))) {
-		bool completes = (traits & IS_LAST) && (traits & (IS_SEND | HAS_IMM));
-
-		responder_owe_ack(conn,
-				  completes && responder->unacked_packets <= LAZY_PACKETS
-					  ? ACK_LAZY
-					  : ACK_SOON,
-				  now_ns);
-	}
+	if (packet->wants_ack && (packet_traits(packet) & (IS_SEND | IS_WRITE)))
+		responder_owe_ack(conn);
 	return true;
 }
 
-static void take_reliably(struct conn *conn, const struct packet *packet, uint64_t now_ns)
+static void take_reliably(struct conn *conn, const struct packet *packet)
 {
 	struct responder *responder = &conn->responder;
 	int32_t distance = psn_distance(packet->psn, responder->expected);
 
 	if (unlikely(distance < 0)) {
 		if (packet_traits(packet) & (IS_SEND | IS_WRITE))
-			responder_owe_ack(conn, ACK_SOON, now_ns);
+			responder_owe_ack(conn);
 		else if (packet->operation != OP_UNSUPPORTED)
 			respond_again(conn, packet, responder->expected + (uint32_t)distance);
 		return;
@@ -217,22 +205,22 @@ static void take_reliably(struct conn *conn, const struct packet *packet, uint64
 		reorder_keep(&responder->reorder, packet, (uint32_t)distance);
 		/* Once for the gap, and again in case that NAK, or the retransmission, was lost. */
 		if (!responder->gap || packet->wants_ack)
-			responder_owe_ack(conn, ACK_SOON, now_ns);
+			responder_owe_ack(conn);
 		responder->gap = true;
 		return;
 	}
 
 	bool was_retransmission = responder->gap || responder->not_ready;
-	bool goes_on = take_in_turn(conn, packet, now_ns);
+	bool goes_on = take_in_turn(conn, packet);
 
 	for (struct early_packet *early;
 	     goes_on && (early = reorder_take(&responder->reorder, responder->expected));) {
-		goes_on = take_in_turn(conn, &early->packet, now_ns);
+		goes_on = take_in_turn(conn, &early->packet);
 		reorder_free(early);
 	}
 	if (goes_on && was_retransmission) {
 		responder->gap = responder->reorder.count;
-		responder_owe_ack(conn, ACK_SOON, now_ns);
+		responder_owe_ack(conn);
 	}
 }
 
@@ -256,10 +244,10 @@ static void take_unreliably(struct conn *conn, const struct packet *packet)
 	}
 }
 
-void responder_take(struct conn *conn, const struct packet *packet, uint64_t now_ns)
+void responder_take(struct conn *conn, const struct packet *packet)
 {
 	if (conn->transport == TRANSPORT_UC)
 		take_unreliably(conn, packet);
 	else
-		take_reliably(conn, packet, now_ns);
+		take_reliably(conn, packet);
 }

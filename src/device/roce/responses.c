@@ -1,8 +1,6 @@
 /* What a responder sends: responses, and acknowledgements, which never overtake them. */
 #include "device/roce/conn.h"
 
-#include <sched.h>
-
 /* Another make of requester may ask for 2 GiB at once; that goes out bit by bit. */
 #define RUN_PACKETS 256U
 
@@ -34,18 +32,12 @@ void responder_send_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn)
 
 	packet.syndrome = syndrome;
 	wire_send(&conn->flow, &packet, NULL, 0);
-	conn->responder.ack = ACK_NONE;
-	conn->responder.unacked_packets = 0;
+	conn->responder.owes_ack = false;
 }
 
-void responder_owe_ack(struct conn *conn, enum ack_need need, uint64_t now_ns)
+void responder_owe_ack(struct conn *conn)
 {
-	struct responder *responder = &conn->responder;
-
-	if (!responder->ack)
-		responder->ack_since_ns = now_ns;
-	if (need > responder->ack)
-		responder->ack = need;
+	conn->responder.owes_ack = true;
 	owe(conn);
 }
 
@@ -53,7 +45,7 @@ void responder_send_ack(struct conn *conn)
 {
 	struct responder *responder = &conn->responder;
 
-	if (!responder->ack || has_responses(responder))
+	if (!responder->owes_ack || has_responses(responder))
 		return;
 	if (responder->gap)
 		responder_send_syndrome(conn, SYNDROME_NAK | NAK_SEQUENCE, responder->expected);
@@ -124,7 +116,7 @@ bool responder_send_responses(struct conn *conn)
 	return true;
 }
 
-bool responders_send_all(uint64_t lazy_ns, bool *moved)
+bool responders_send_all(bool *moved)
 {
 	list_for_each(link, &owing) {
 		struct conn *conn = container_of(link, struct conn, owing_link);
@@ -133,10 +125,8 @@ bool responders_send_all(uint64_t lazy_ns, bool *moved)
 		*moved |= has_responses(responder);
 		if (!responder_send_responses(conn))
 			continue;
-		if (responder->ack != ACK_LAZY ||
-		    wire_now_ns() - responder->ack_since_ns >= lazy_ns)
-			responder_send_ack(conn);
-		if (!responder->ack && !has_responses(responder))
+		responder_send_ack(conn);
+		if (!has_responses(responder))
 			list_remove(link);
 	}
 	wire_flush();
@@ -146,18 +136,4 @@ bool responders_send_all(uint64_t lazy_ns, bool *moved)
 void responders_forget(void)
 {
 	list_init(&owing);
-}
-
-/* A program may end as soon as it has its last message, whose sender still waits to hear so. */
-static __attribute__((destructor)) void send_acks_at_exit(void)
-{
-	bool moved = false;
-
-	for (int tries = 0; tries < 1000 && load_relaxed(&COMMON_SHARD->work_pending);
-	     tries++, sched_yield())
-		if (node_try_lock()) {
-			responders_send_all(0, &moved);
-			node_unlock();
-			return;
-		}
 }

@@ -19,10 +19,10 @@ static struct flock slot_lock(uint32_t index)
 static void drop_listeners(struct slot *slot)
 {
 	for (uint32_t i = 0; i < PORT_LISTENERS; i++) {
-		uint64_t entry = atomic_load(&slot->slot_table->listeners[i]);
+		uint64_t entry = atomic_load(&slot->table->listeners[i]);
 
 		if ((uint32_t)entry == slot->index + 1)
-			atomic_compare_exchange_strong(&slot->slot_table->listeners[i], &entry, 0);
+			atomic_compare_exchange_strong(&slot->table->listeners[i], &entry, 0);
 	}
 }
 
@@ -31,10 +31,10 @@ bool slot_take(struct slot *slot, uint32_t node_number)
 	for (slot->index = 0; slot->index < PORT_SLOTS; slot->index++) {
 		struct flock lock = slot_lock(slot->index);
 
-		if (fcntl(slot->slot_table_fd, F_SETLK, &lock))
+		if (fcntl(slot->table_fd, F_SETLK, &lock))
 			continue;
 		drop_listeners(slot);
-		atomic_store(&slot->slot_table->nodes[slot->index], node_number);
+		atomic_store(&slot->table->nodes[slot->index], node_number);
 		return true;
 	}
 	return false;
@@ -43,7 +43,7 @@ bool slot_take(struct slot *slot, uint32_t node_number)
 void slot_give_up(struct slot *slot)
 {
 	drop_listeners(slot);
-	atomic_store(&slot->slot_table->nodes[slot->index], 0);
+	atomic_store(&slot->table->nodes[slot->index], 0);
 	slot_steer(slot);
 }
 
@@ -51,9 +51,9 @@ static bool is_occupied(const struct slot *slot, uint32_t index)
 {
 	struct flock lock = slot_lock(index);
 
-	return index < PORT_SLOTS && atomic_load(&slot->slot_table->nodes[index]) &&
+	return index < PORT_SLOTS && atomic_load(&slot->table->nodes[index]) &&
 	       (index == slot->index ||
-		(!fcntl(slot->slot_table_fd, F_GETLK, &lock) && lock.l_type != F_UNLCK));
+		(!fcntl(slot->table_fd, F_GETLK, &lock) && lock.l_type != F_UNLCK));
 }
 
 int slot_listen(struct slot *slot, uint32_t service, bool wanted)
@@ -61,7 +61,7 @@ int slot_listen(struct slot *slot, uint32_t service, bool wanted)
 	uint64_t mine = (uint64_t)service << 32 | (slot->index + 1);
 
 	for (uint32_t i = 0; i < PORT_LISTENERS; i++) {
-		_Atomic uint64_t *place = &slot->slot_table->listeners[i];
+		_Atomic uint64_t *place = &slot->table->listeners[i];
 		uint64_t entry = atomic_load(place);
 
 		if (wanted ? entry && is_occupied(slot, (uint32_t)entry - 1) : entry != mine)
@@ -111,14 +111,14 @@ static unsigned short compile(const struct slot *slot, struct sock_filter *progr
 		occupied[i] = is_occupied(slot, i);
 		if (!occupied[i])
 			continue;
-		at = add_case(at, atomic_load(&slot->slot_table->nodes[i]), i);
-		if (!atomic_load(&slot->slot_table->nodes[slot->index]))
+		at = add_case(at, atomic_load(&slot->table->nodes[i]), i);
+		if (!atomic_load(&slot->table->nodes[slot->index]))
 			otherwise.k = i;
 	}
 	*at++ = otherwise;
 	program[TO_LISTENERS].k = (uint32_t)(at - program) - TO_LISTENERS - 1;
 	for (uint32_t i = 0; i < PORT_LISTENERS; i++) {
-		uint64_t entry = atomic_load(&slot->slot_table->listeners[i]);
+		uint64_t entry = atomic_load(&slot->table->listeners[i]);
 		uint32_t index = (uint32_t)entry - 1;
 
 		if (index < PORT_SLOTS && occupied[index])
@@ -134,7 +134,7 @@ int slot_steer(const struct slot *slot)
 {
 	struct sock_filter
 		program[ARRAY_SIZE(classify) + 2 * (size_t)(PORT_SLOTS + PORT_LISTENERS + 1)];
-	uint32_t changes = atomic_fetch_add(&slot->slot_table->changes, 1) + 1, compiled;
+	uint32_t changes = atomic_fetch_add(&slot->table->changes, 1) + 1, compiled;
 
 	do {
 		struct sock_fprog filter = { compile(slot, program), program };
@@ -143,7 +143,7 @@ int slot_steer(const struct slot *slot)
 		if (setsockopt(slot->socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &filter,
 			       sizeof(filter)))
 			return errno;
-		changes = atomic_load(&slot->slot_table->changes);
+		changes = atomic_load(&slot->table->changes);
 	} while (changes != compiled);
 	return 0;
 }

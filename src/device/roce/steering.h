@@ -13,8 +13,8 @@ struct slot_table {
 };
 
 struct slot {
-	struct slot_table *slot_table;
-	int slot_table_fd, socket;
+	struct slot_table *table;
+	int table_fd, socket;
 	uint32_t index;
 };
 

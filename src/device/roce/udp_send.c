@@ -68,7 +68,7 @@ static bool open_sender(struct sender *sender, const struct flow *flow, uint16_t
 		return false;
 	socket_set(fd, SOL_SOCKET, SO_SNDBUF, 4 * MIB);
 	socket_set(fd, SOL_SOCKET, SO_RCVBUF, 0);
-	socket_set(fd, level, ipv4 ? IP_TOS : IPV6_TCLASS, flow->traffic_class);
+	socket_set(fd, level, ipv4 ? IP_TOS : IPV6_TCLASS, flow->traffic_class & (int)~ECN_BITS);
 	socket_set(fd, level, ipv4 ? IP_TTL : IPV6_UNICAST_HOPS, flow->hop_limit ?: -1);
 	if (to_node == node_of(MULTICAST_QP)) {
 		socket_set(fd, level, ipv4 ? IP_MULTICAST_TTL : IPV6_MULTICAST_HOPS,

@@ -19,7 +19,8 @@
 #define MAX_STRANGERS 128U
 #define STRANGER_NS (10 * NS_PER_S)
 #define TICK_NS (100 * NS_PER_MS)
-#define UNSENT_BYTES (256 * 1024) /* in a socket; more would leave the cache, and delay other QPs */
+#define UNSENT_BYTES (256 * 1024) /* in a socket; more would leave the cache, and delay other QPs \
+				   */
 /* The death of an idle peer's host is noticed after 10 + 5 × 4 seconds. */
 enum { KEEPALIVE_IDLE_S = 10, KEEPALIVE_COUNT = 5, KEEPALIVE_INTERVAL_S = 4 };
 enum { UNHEARD_TRIES = 3 };
