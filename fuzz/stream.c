@@ -19,7 +19,7 @@ enum region { OPEN, READ_ONLY, REGIONS };
 
 static _Alignas(8) char arena[REGIONS + 1][GUARD_BYTES + REGION_BYTES];
 static const char zeros[sizeof(arena)];
-static uint32_t keys[REGIONS];
+static struct ibv_mr *mrs[REGIONS];
 static const uint8_t *input, *input_end;
 static struct end end;
 static struct stream *stream;
@@ -78,7 +78,7 @@ static struct ibv_sge any_range(void)
 	int64_t offset = choice & 16 ? (int64_t)(int8_t)next() * 264 : 0;
 
 	return (struct ibv_sge){ (uintptr_t)region_start(region) + (uint64_t)offset, any_length(),
-				 keys[region] ^ (choice >> 4 == 14) };
+				 mrs[region]->lkey ^ (choice >> 4 == 14) };
 }
 
 /* In two parts, with a read between, so that frames are cut anywhere. */
@@ -201,11 +201,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	input = data;
 	input_end = data + size;
-	if (!keys[OPEN]) {
-		keys[OPEN] = sim_register(region_start(OPEN), REGION_BYTES, FULL_ACCESS)->lkey;
-		keys[READ_ONLY] =
-			sim_register(region_start(READ_ONLY), REGION_BYTES, IBV_ACCESS_REMOTE_READ)
-				->lkey;
+	if (!mrs[OPEN]) {
+		mrs[OPEN] = sim_register(region_start(OPEN), REGION_BYTES, FULL_ACCESS);
+		mrs[READ_ONLY] =
+			sim_register(region_start(READ_ONLY), REGION_BYTES, IBV_ACCESS_REMOTE_READ);
 		link_choice = LINK_TCP;
 	}
 	terms.type = next() % 4 == 3 ? IBV_QPT_UC : IBV_QPT_RC;
