@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -47,6 +48,29 @@ static void cache_line(int rank)
 		await(&board->ping, turn);
 		atomic_store_explicit(&board->pong, turn, memory_order_relaxed);
 	}
+}
+
+static int wakers[2]; /* by rank */
+
+static void wake_and_sleep(void)
+{
+	eventfd_t count;
+
+	if (eventfd_write(wakers[1], 1) || eventfd_read(wakers[0], &count))
+		err(EXIT_FAILURE, "cannot use an eventfd");
+}
+
+static void wake(int rank)
+{
+	enum { BATCHES = 1000 };
+	eventfd_t count;
+
+	group_barrier();
+	if (rank == 0)
+		printf("%.4f\n", group_median_ns(wake_and_sleep, BATCHES) / 2 / NS_PER_US);
+	for (int turn = 0; rank == 1 && turn < BATCHES * GROUP_BATCH_STEPS; turn++)
+		if (eventfd_read(wakers[1], &count) || eventfd_write(wakers[0], 1))
+			err(EXIT_FAILURE, "cannot use an eventfd");
 }
 
 static void write_across(void)
@@ -101,6 +125,7 @@ static const struct probe {
 	const char *description;
 } probes[] = {
 	{ "cache_line", cache_line, 2, "median microseconds until another core sees a store" },
+	{ "wake", wake, 2, "median microseconds to wake a process on another core" },
 	{ "cross_memory_8", cross_memory_8, 2,
 	  "median microseconds of an 8-byte process_vm_writev" },
 	{ "copy_mapped_1m", copy_mapped_1m, 1, "GB/s of a 1 MiB memcpy into shared memory" },
@@ -111,6 +136,8 @@ int main(int argc, char **argv)
 	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(probes); i++) {
 		if (!strcmp(argv[1], probes[i].name)) {
 			board = group_shared_memory(sizeof(*board));
+			wakers[0] = eventfd(0, 0);
+			wakers[1] = eventfd(0, 0);
 			group_run(probes[i].processes, probes[i].member);
 			return EXIT_SUCCESS;
 		}

@@ -7,7 +7,7 @@ declare -A groups=(
 	[build]="gcc libc6-dev make cmake pkg-config scdoc libibverbs-dev librdmacm-dev libfabric-dev
 		libiberty-dev libisal-dev libjansson-dev libncurses-dev libsodium-dev libgcrypt20-dev
 		libfuse3-dev libxxhash-dev"
-	[test]="ninja-build g++ git libcmocka-dev libopenmpi-dev valgrind
+	[test]="ninja-build g++ git libcmocka-dev libopenmpi-dev valgrind strace libjemalloc2
 		ibverbs-utils infiniband-diags rdmacm-utils perftest qperf ucx-utils fio libfabric-bin openmpi-bin
 		netpipe-openmpi iproute2 ethtool tshark python3-scapy iperf3 rsync socat
 		dropbear-bin nftables openssh-client fuse3

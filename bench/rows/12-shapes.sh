@@ -7,7 +7,7 @@ timed shape_send_lat us '<=' none "$latency" 'ib_send_lat' 'perftest_latency ib_
 for variant in srq extended; do
 	timed "shape_${variant}_lat" us '<=' 1.3 "$latency $variant" 'SEND' "$latency"
 done
-timed shape_events_lat us '<=' none "$latency events" 'SEND' "$latency"
+timed shape_events_lat us '<=' 0.3 "$latency events" 'wake' 'limits wake'
 timed shape_write_imm_lat us '<=' 1.3 'shape ping_pong write_imm 8' 'SEND' "$latency"
 for operation in send write_imm; do
 	timed "shape_${operation}_lat_1k" us '<=' none "shape ping_pong $operation 1024" 'SEND' "$latency"

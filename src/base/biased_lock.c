@@ -13,6 +13,7 @@
 #define SLOTS 256U /* later threads get no bias */
 
 __thread struct lock_slot *own_lock_slot;
+__thread uint32_t own_plain_locks;
 
 /* False if the kernel, or a seccomp filter, refuses. It leaves errno alone. */
 static bool membarrier(enum membarrier_cmd command)
@@ -77,6 +78,7 @@ static void count_turn(struct biased_lock *lock)
 
 void biased_lock_seize(struct biased_lock *lock)
 {
+	own_plain_locks++;
 	lock_take(&lock->lock);
 	revoke_bias(lock);
 }
@@ -98,6 +100,7 @@ bool biased_lock_try(struct biased_lock *lock)
 		lock_drop(&lock->lock);
 		return false;
 	}
+	own_plain_locks++;
 	revoke_bias(lock);
 	return true;
 }

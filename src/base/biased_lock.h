@@ -24,6 +24,15 @@ struct biased_lock {
 };
 
 extern __thread __attribute__((tls_model("initial-exec"))) struct lock_slot *own_lock_slot;
+/* How many this thread holds without a bias. A lock that is taken within them may count here too.
+ */
+extern __thread __attribute__((tls_model("initial-exec"))) uint32_t own_plain_locks;
+
+static inline bool biased_lock_any_is_held(void)
+{
+	return own_plain_locks || (own_lock_slot && atomic_load_explicit(&own_lock_slot->inside,
+									 memory_order_relaxed));
+}
 
 /* Cheapest before the process has a second thread. Call it holding the lock. */
 void biased_lock_enable(struct biased_lock *lock);
@@ -59,8 +68,10 @@ static inline void biased_lock_take(struct biased_lock *lock)
 
 static inline void biased_lock_drop(struct biased_lock *lock)
 {
-	if (likely(lock->holder))
+	if (likely(lock->holder)) {
 		atomic_store_explicit(&lock->holder->inside, NULL, memory_order_release);
-	else
-		lock_drop(&lock->lock);
+		return;
+	}
+	lock_drop(&lock->lock);
+	own_plain_locks--;
 }

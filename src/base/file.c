@@ -18,19 +18,23 @@ void file_read_text(const char *path, char *text, size_t size)
 	errno = error;
 }
 
-int memfd_make(const char *name, size_t bytes)
+bool file_grow(int fd, size_t bytes)
 {
 	struct rlimit limit;
 
 	/* Growing a file past this limit raises SIGXFSZ, which would end the program. */
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < bytes) {
 		errno = EFBIG;
-		return -1;
+		return false;
 	}
+	return !ftruncate(fd, (off_t)bytes);
+}
 
+int memfd_make(const char *name, size_t bytes)
+{
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (fd >= 0 && (ftruncate(fd, (off_t)bytes) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))) {
+	if (fd >= 0 && (!file_grow(fd, bytes) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))) {
 		close(fd);
 		return -1;
 	}

@@ -104,6 +104,18 @@ static bool accepts_copy(const char *value)
 	return copy_method(value) >= 0;
 }
 
+static bool accepts_spin(const char *value)
+{
+	uint64_t duration_us;
+
+	return scan_number(&value, 0, 100000, &duration_us) && !*value;
+}
+
+static bool accepts_ptracer(const char *value)
+{
+	return !strcmp(value, "peer") || !strcmp(value, "any") || !strcmp(value, "none");
+}
+
 const struct setting settings[SETTING_COUNT] = {
 	[SETTING_DEVICES] = {
 		.variable = "ADVERB_DEVICES",
@@ -220,6 +232,22 @@ const struct setting settings[SETTING_COUNT] = {
 		.expected = "auto, direct, shared, ring or streamed",
 		.accepts = accepts_copy,
 	},
+	[SETTING_EVENT_SPIN] = {
+		.variable = "ADVERB_EVENT_SPIN_US",
+		.option = "event-spin-us",
+		.placeholder = "N",
+		.help = "microseconds that ibv_get_cq_event may spin before it sleeps; 50",
+		.expected = "a whole number from 0 to 100000",
+		.accepts = accepts_spin,
+	},
+	[SETTING_PTRACER] = {
+		.variable = "ADVERB_PTRACER",
+		.option = "ptracer",
+		.placeholder = "WHO",
+		.help = "under Yama, who may copy directly: the first peer, any or none",
+		.expected = "peer, any or none",
+		.accepts = accepts_ptracer,
+	},
 };
 
 const char *setting_value(enum setting_id id)
@@ -227,6 +255,11 @@ const char *setting_value(enum setting_id id)
 	const char *value = getenv(settings[id].variable);
 
 	return value && *value ? value : NULL;
+}
+
+bool setting_is(enum setting_id id, const char *word)
+{
+	return !strcmp(setting_value(id) ?: "", word);
 }
 
 unsigned int setting_number(enum setting_id id, unsigned int otherwise)

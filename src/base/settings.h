@@ -18,6 +18,8 @@ enum setting_id {
 	SETTING_PROFILE,
 	SETTING_TIMEOUT_SCALE,
 	SETTING_COPY,
+	SETTING_EVENT_SPIN,
+	SETTING_PTRACER,
 	SETTING_COUNT
 };
 
@@ -35,6 +37,8 @@ extern const struct setting settings[SETTING_COUNT];
 
 /* The variable's value, or NULL if it is unset or empty. The value may be invalid. */
 const char *setting_value(enum setting_id id);
+
+bool setting_is(enum setting_id id, const char *word);
 
 /* For a setting that takes a whole number: its value, or `otherwise` if it is unset or invalid. */
 unsigned int setting_number(enum setting_id id, unsigned int otherwise);

@@ -27,6 +27,9 @@ static const struct need {
 	/* AddressSanitizer otherwise ends a program in which any library is loaded before its own.
 	 */
 	{ "ASAN_OPTIONS", "verify_asan_link_order=0", ADD_TO_LIST },
+	/* ThreadSanitizer sees the device's copies, but not its locks. It sees neither of a card.
+	 */
+	{ "TSAN_OPTIONS", "ignore_noninstrumented_modules=1", ADD_TO_LIST },
 	/* A strong fence READs with a key that only mlx5 cards have; Open MPI 5's osc ucx then
 	   hangs. */
 	{ "UCX_FENCE_MODE", "weak", DEFAULT_ON_SOFTWARE },

@@ -4,6 +4,10 @@ add_library(adverb-device SHARED ${sources})
 target_include_directories(adverb-device PRIVATE ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(adverb-device PRIVATE adverb-base PkgConfig::ISAL Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(adverb-device PRIVATE -Wl,-z,nodelete -Wl,-z,defs -Wl,-Bsymbolic-functions)
+# Our own calls must reach the allocator and the hooks that the program's do.
+foreach(name free realloc mmap munmap mremap mprotect)
+  target_link_options(adverb-device PRIVATE -Wl,--export-dynamic-symbol=${name})
+endforeach()
 # ThreadSanitizer must see our own calls of close(), or it takes a reused number for a race.
 if(ADVERB_SANITIZE STREQUAL "thread")
   target_link_options(adverb-device PRIVATE -Wl,--export-dynamic-symbol=close)

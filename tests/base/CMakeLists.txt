@@ -12,3 +12,8 @@ add_executable(base-vectors vectors.c)
 target_link_libraries(base-vectors PRIVATE adverb-store PkgConfig::ISAL PkgConfig::CMOCKA)
 add_test(NAME base.vectors COMMAND base-vectors)
 set_tests_properties(base.vectors PROPERTIES LABELS "base;no-sanitizer")
+
+add_executable(base-locks locks.c)
+target_link_libraries(base-locks PRIVATE adverb-base PkgConfig::CMOCKA Threads::Threads)
+add_test(NAME base.locks COMMAND base-locks)
+set_tests_properties(base.locks PROPERTIES LABELS "base;threads")

@@ -10,6 +10,7 @@ test_the_default_is_for_a_shell() {
 	prints "export LD_PRELOAD='$device'
 export FI_PROVIDER_PATH='$build/lib/libfabric'
 export ASAN_OPTIONS='verify_asan_link_order=0'
+export TSAN_OPTIONS='ignore_noninstrumented_modules=1'
 export UCX_FENCE_MODE='weak'
 export UCX_WARN_UNUSED_ENV_VARS='n'
 export OMPI_MCA_btl='^uct,openib,ofi'
@@ -40,6 +41,7 @@ $(
 ENV ASAN_OPTIONS="strip_path_prefix=\"it's \$(touch ran) `touch ran` \\ \$HOME\":verify_asan_link_order=0"
 LITERAL
 	)
+ENV TSAN_OPTIONS="ignore_noninstrumented_modules=1"
 ENV UCX_FENCE_MODE="weak"
 ENV UCX_WARN_UNUSED_ENV_VARS="n"
 ENV OMPI_MCA_btl="^uct,openib,ofi"
@@ -53,6 +55,7 @@ test_json_holds_the_same_variables() {
 	prints "LD_PRELOAD=$device
 FI_PROVIDER_PATH=$build/lib/libfabric
 ASAN_OPTIONS=$awkward:verify_asan_link_order=0
+TSAN_OPTIONS=ignore_noninstrumented_modules=1
 UCX_FENCE_MODE=weak
 UCX_WARN_UNUSED_ENV_VARS=n
 OMPI_MCA_btl=^uct,openib,ofi

@@ -34,6 +34,13 @@ set_property(TEST device.refused-late device.pid-namespaces device.one-core devi
                   device.one-core.threads device.refused-late.threads device.pid-namespaces.threads
              APPEND PROPERTY LABELS no-sanitizer)
 
+# Another allocator, made to unmap at once what is freed.
+if(NOT ADVERB_SANITIZE)
+  add_device_test(jemalloc TIMEOUT 600 ARGS --mode plain pages/*)
+  set_property(TEST device.jemalloc APPEND PROPERTY ENVIRONMENT LD_PRELOAD=libjemalloc.so.2
+               MALLOC_CONF=retain:false,dirty_decay_ms:0,muzzy_decay_ms:0)
+endif()
+
 # Two containers that share a network and use the engine's pools.
 add_device_test(mapped.pid-namespaces TIMEOUT 600 ARGS --mode mapped --mode pid-namespaces)
 set_property(TEST device.mapped.pid-namespaces APPEND PROPERTY LABELS no-sanitizer)

@@ -174,10 +174,29 @@ TEST(receive_must_have_room_for_the_grh_even_when_none_comes, .over = UD)
 {
 	on(RESPONDER)
 		receive(end, .id = 1, .length = GRH_BYTES + 7, .with_grh = true);
-	on(REQUESTER)
+	on(REQUESTER) {
 		perform(end, SEND, .length = 8);
+		perform(end, SEND, .length = 7);
+	}
 	on(RESPONDER)
-		expect_status(end, 1, IBV_WC_LOC_LEN_ERR);
+		expect_message(end, 1, 7);
+}
+
+TEST(datagram_that_is_too_long_leaves_an_srq_its_receive, .over = UD, .queues.srq = true)
+{
+	on(RESPONDER) {
+		receive(end, .id = 1, .length = 99);
+		receive(end, .id = 2, .length = 100);
+	}
+	on(REQUESTER) {
+		perform(end, SEND, .length = 100);
+		perform(end, SEND, .length = 99);
+	}
+	on(RESPONDER) {
+		expect_message(end, 1, 99);
+		check_untouched(end, 99, PAGE);
+		check_equal(state_of(end->qp), IBV_QPS_RTS);
+	}
 }
 
 TEST(address_handle_needs_a_real_port_and_gid, .ends = 1)

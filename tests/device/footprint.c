@@ -2,7 +2,9 @@
 #include "fixture/fixture.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -144,4 +146,43 @@ TEST(death_of_a_peer_leaves_nothing_spinning, .queues.channel = true, GUEST, .mo
 		kill_end(RESPONDER);
 		check_falls_asleep(end);
 	}
+}
+
+static void check_is_unpinned(pid_t thread)
+{
+	cpu_set_t own, its;
+
+	check_ok(sched_getaffinity(getppid(), sizeof(own), &own));
+	check_ok(sched_getaffinity(thread, sizeof(its), &its));
+	check_equal(CPU_COUNT(&its), thread == gettid() ? 1 : CPU_COUNT(&own));
+}
+
+TEST(affinity_is_neither_changed_nor_inherited, GUEST, .closed = true, .modes = MODE_PLAIN)
+{
+	confine_to_one_core();
+	open_end(end, 0);
+	transfer(end, SEND, 0, 0, 8, true);
+	visit_threads(check_is_unpinned);
+}
+
+TEST(connection_takes_few_addresses_and_small_files, GUEST | SHARED_MEMORY,
+     .queues.unconnected = true, .modes = MODE_PLAIN)
+{
+	unsigned long long before_kib = proc_number("/proc/self/status", "VmSize", 10);
+
+	check_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 32 * MIB, 32 * MIB }));
+	meet();
+	connect_ends(end);
+	check_every_operation(add_queues(end, .transport = RC));
+	/* A thread's first allocation may reserve an arena of 64 MiB. */
+	check_at_most((proc_number("/proc/self/status", "VmSize", 10) - before_kib) % (64 * KIB),
+		      32 * KIB);
+}
+
+TEST(mlockall_leaves_the_tables_alone, GUEST | ROOT, .closed = true, .modes = MODE_PLAIN)
+{
+	check_ok(mlockall(MCL_FUTURE));
+	open_end(end, 0);
+	warm_up(end);
+	check_at_most(device_shared_bytes(), 16 * MIB);
 }

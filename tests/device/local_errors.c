@@ -3,7 +3,7 @@
 
 static const enum ibv_wr_opcode opcodes[] = { SEND, WRITE, WRITE_IMM, READ, FETCH_ADD };
 
-/* Puts a request with this list between two good ones. Nothing of it reaches the responder. */
+/* Puts a request with this list between two good ones. It changes nothing at the responder. */
 static void check_protection_error(struct end *end, enum ibv_wr_opcode opcode,
 				   const struct ibv_sge *sges, int count)
 {
@@ -138,4 +138,14 @@ TEST(unreliable_send_error_halts_only_the_send_queue_until_rts, .over = UC | UD)
 		move_to(end, IBV_QPS_RTS);
 	}
 	check_connection(end);
+}
+
+TEST(atomic_with_a_bad_local_key_has_happened, .over = RELIABLE)
+{
+	uint64_t before = *word_at(end, 0);
+
+	on(REQUESTER)
+		expect_outcome(end, IBV_WC_LOC_PROT_ERR, FETCH_ADD, .compare_add = 1,
+			       .bad_lkey = true);
+	check_equal(*word_at(end, 0), before + is(RESPONDER));
 }

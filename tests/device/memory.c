@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 /* Together. The requester writes, reads and adds to the responder's `bytes`, known as `remote`. */
 static void check_reachable(struct end *end, uint8_t *bytes, struct remote remote, uint32_t length)
@@ -255,17 +256,17 @@ static void check_survives_the_loss(struct end *end, const struct region *region
 	check_connection(other);
 }
 
-/* A card would write to the pinned pages. Nothing can cure reuse of the address. */
-TEST(write_into_an_unmapped_region_fails_without_a_crash, .needs = SHARED_MEMORY | SOFTWARE_DEVICE,
-     .modes = MODE_PLAIN | MODE_ONE_CORE)
+/* A card would write to the pinned pages, but the device cannot see a raw system call. */
+TEST(write_into_a_region_unmapped_behind_libcs_back_fails_without_a_crash,
+     .needs = SHARED_MEMORY | SOFTWARE_DEVICE, .modes = MODE_PLAIN | MODE_ONE_CORE)
 {
 	struct region *region = add_mapping(end, NULL, 16 * PAGE, false);
 
 	region_register(region, end->pd, FULL_ACCESS);
 	check_reachable(end, region->bytes, region_remote(region), region->length);
 	/* As good as a hole, and no later mapping can fill it. */
-	check(mmap(region->bytes + 8 * PAGE, 8 * PAGE, PROT_NONE,
-		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+	check(syscall(SYS_mmap, region->bytes + 8 * PAGE, 8 * PAGE, PROT_NONE,
+		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != -1);
 	check_survives_the_loss(end, region);
 }
 

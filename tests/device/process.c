@@ -1,6 +1,7 @@
 /* What a process may do to itself with connections open: exec, fork, and losing rights. */
 #include "fixture/fixture.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -351,4 +352,43 @@ TEST(storm_of_signals_spoils_no_transfer, .needs = OWN_PROCESSES, .memory_bytes 
 		}
 	}
 	interrupt_every(0);
+}
+
+static void *outlive_the_main_thread(void *unused)
+{
+	sleep_us(20000);
+	return unused;
+}
+
+static void leave_by_pthread_exit(struct end *end)
+{
+	struct end own = { .rank = end->rank };
+	pthread_t thread;
+
+	alarm(DEADLINE_MS / 1000);
+	open_lone_end(&own, 0);
+	check_ok(pthread_create(&thread, NULL, outlive_the_main_thread, NULL));
+	pthread_exit(NULL);
+}
+
+TEST(process_ends_with_its_last_own_thread, .needs = OWN_PROCESSES, .ends = 1, .modes = MODE_PLAIN)
+{
+#ifdef __SANITIZE_ADDRESS__
+	skip_test("it leaks on purpose");
+#endif
+	in_a_child(end, leave_by_pthread_exit);
+}
+
+TEST(dropping_root_just_after_connecting_keeps_the_connection, .needs = OWN_PROCESSES | ROOT,
+     .queues.unconnected = true, .modes = MODE_PLAIN, .runs = 12, .seeded = true)
+{
+	const uid_t nobody = 65534;
+	bool drops = is(RESPONDER) || seeded_random().state % 2;
+
+	connect_ends(end);
+	if (drops && setresuid(nobody, nobody, 0))
+		skip_for_lack("cannot change the user");
+	check_every_operation(end);
+	check_ok(setresuid(0, 0, 0));
+	check_ok(prctl(PR_SET_DUMPABLE, 1));
 }

@@ -149,6 +149,7 @@ static bool play_round(struct end *end, const struct keyring *keys, struct model
 	pattern_fill(model->requester.memory, MODEL_MEMORY, requester, 0);
 	pattern_fill(model->responder.memory, MODEL_MEMORY, !requester, 0);
 	script_generate(&script, end->queues.transport, roomy, random);
+	script.packet_bytes = link_is("wire") ? 128U << end->attr.path_mtu : UINT32_MAX;
 	aim_comparisons(&script, &model->responder);
 	model_run(model, &script);
 

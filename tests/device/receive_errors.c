@@ -119,7 +119,7 @@ TEST(message_that_arrived_before_deregistration_is_in_place, .over = RELIABLE)
 	}
 }
 
-TEST(short_unreliable_receive_fails_at_the_responder_only, .over = UC | UD)
+TEST(short_unreliable_receive_fails_at_the_responder_only, .over = UC)
 {
 	on(RESPONDER)
 		receive(end, .id = 1, .length = 99);
@@ -131,4 +131,19 @@ TEST(short_unreliable_receive_fails_at_the_responder_only, .over = UC | UD)
 	}
 	on(REQUESTER)
 		check_equal(state_of(end->qp), IBV_QPS_RTS);
+}
+
+TEST(refused_write_with_immediate_fails_its_receive)
+{
+	on(RESPONDER) {
+		receive(end, .id = 1);
+		receive(end, .id = 2);
+	}
+	on(REQUESTER)
+		expect_outcome(end, IBV_WC_REM_ACCESS_ERR, WRITE_IMM, .length = 64,
+			       .bad_rkey = true);
+	on(RESPONDER) {
+		expect_status(end, 1, IBV_WC_LOC_ACCESS_ERR);
+		expect_flushed(end, 2);
+	}
 }

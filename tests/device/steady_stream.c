@@ -4,8 +4,6 @@
  */
 #include "fixture/fixture.h"
 
-#include <linux/membarrier.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SLOT 256
@@ -174,13 +172,6 @@ static void check_no_success_is_false(struct end *end, bool by_deregistering)
 
 TEST(no_send_succeeds_into_a_receive_that_is_flushed, .seeded = true)
 {
-	check_no_success_is_false(end, false);
-}
-
-TEST(no_send_succeeds_into_a_flushed_receive_where_membarrier_is_refused, .seeded = true,
-     .needs = OWN_PROCESSES)
-{
-	refuse_call(SYS_membarrier, 0, MEMBARRIER_CMD_GLOBAL_EXPEDITED, EPERM);
 	check_no_success_is_false(end, false);
 }
 

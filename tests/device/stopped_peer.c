@@ -65,8 +65,14 @@ TEST(sends_need_nothing_from_a_target_that_was_stopped_after_tidying_up, STOPS |
 TEST(atomics_on_mapped_memory_need_nothing_from_a_stopped_target, STOPS | SHARED_MEMORY,
      .modes = MODE_MAPPED)
 {
-	warm_up(end);
 	on(REQUESTER) {
+		int mappings = count_mappings_of("memfd:test-region");
+
+		/* The target has to run once, to hand over its memfd. */
+		perform(end, READ, .offset = 64 * KIB, .length = 8);
+		within_deadline("the target's memory to be mapped")
+			if (count_mappings_of("memfd:test-region") > mappings)
+				break;
 		stop_end(RESPONDER);
 		perform(end, FETCH_ADD, .remote_offset = 64);
 		check_delivered(end, 0, 64, 8);

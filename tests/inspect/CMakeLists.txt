@@ -43,6 +43,11 @@ target_link_libraries(inspect-subject PRIVATE inspect-kit PkgConfig::IBVERBS Thr
 foreach(name check wire minimal)
   add_inspect_test(${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
+if(NOT ADVERB_SANITIZE)
+  add_inspect_test(sanitizers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sanitizers.sh)
+endif()
+# For the linters; the test builds it by itself.
+add_library(inspect-watched OBJECT EXCLUDE_FROM_ALL samples/watched.c)
 
 # Debian's programs get no finding, but for the mistakes that docs/check.md lists.
 # add_checked_client(NAME ci|soak SUPPRESSIONS COMMAND...)

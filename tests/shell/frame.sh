@@ -11,7 +11,7 @@ build=$(realpath "${ADVERB_BUILD:?must name the build directory}")
 	root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 	adverb=$build/bin/adverb device=$build/lib/libadverb-device.so programs=$build/test-bin
 }
-unset LD_PRELOAD LD_LIBRARY_PATH FI_PROVIDER_PATH ASAN_OPTIONS
+unset LD_PRELOAD LD_LIBRARY_PATH FI_PROVIDER_PATH ASAN_OPTIONS TSAN_OPTIONS
 export ADVERB_DEVICES=software ADVERB_FABRIC=test-$$
 
 fail() {

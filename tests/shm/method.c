@@ -3,14 +3,15 @@
 #include "../unit.h"
 #include "device/shm/stream.h"
 
-#define WAYS (METHOD_STREAMED + 1)
+#define METHODS (METHOD_STREAMED + 1)
 #define GIB (1024 * MIB)
 
 static struct probes probes;
-static uint64_t bytes_by[WAYS];
+static uint64_t bytes_by[METHODS];
 
 /* Sends that many bytes, and returns how many went in a nanosecond. */
-static double run(enum probe_kind kind, uint32_t length, uint64_t bytes, const double speeds[WAYS])
+static double run(enum probe_kind kind, uint32_t length, uint64_t bytes,
+		  const double speeds[METHODS])
 {
 	double total_ns = 0;
 	uint64_t sent = 0;
@@ -33,11 +34,11 @@ static int forget(void **state __attribute__((unused)))
 	return 0;
 }
 
-TEST(fastest_way_wins_at_every_size_and_losers_cost_little)
+TEST(fastest_method_wins_at_every_size_and_losers_cost_little)
 {
 	for (uint32_t length = 32 * KIB; length <= 8 * MIB; length *= 2) {
-		for (int best = 0; best < WAYS - !CAN_STREAM; best++) {
-			double speeds[WAYS] = { 2, 3, 4, 5 };
+		for (int best = 0; best < METHODS - !CAN_STREAM; best++) {
+			double speeds[METHODS] = { 2, 3, 4, 5 };
 
 			speeds[best] = 12;
 			forget(NULL);
@@ -85,7 +86,7 @@ TEST(method_that_a_message_cannot_take_is_never_tried)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup(fastest_way_wins_at_every_size_and_losers_cost_little,
+		cmocka_unit_test_setup(fastest_method_wins_at_every_size_and_losers_cost_little,
 				       forget),
 		cmocka_unit_test_setup(change_of_the_machine_is_followed, forget),
 		cmocka_unit_test_setup(close_race_is_not_run_again_and_again, forget),

@@ -1,7 +1,7 @@
 # The device's own suite by TCP. CI takes the topics in which the links differ most.
 set(suite env ADVERB_DEVICES=software ADVERB_LINK=tcp LSAN_OPTIONS=detect_leaks=0
     $<TARGET_FILE:device-tests>)
-set(part tcp/* packet_faults/* remote_errors/*RC datagram/* property/*/RC revocation/*RC)
+set(part tcp/* packet_faults/* remote_errors/*RC datagram/* property/*/RC revocation/*RC pages/* local_errors/*)
 if(NOT ADVERB_SANITIZE)
   list(APPEND part "@(send|rdma|atomic|rnr|srq|xrc|receive_errors|flush|window|absent_peer)/*")
 endif()

@@ -60,7 +60,7 @@ static int try_cross_memory(void)
 	pid_t parent = getpid();
 	int status;
 
-	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	prctl(PR_SET_PTRACER, getpid()); /* and its descendants */
 	signal(SIGCHLD, SIG_DFL);
 
 	pid_t child = fork();

@@ -21,8 +21,12 @@ union ancillary {
 	char bytes[CMSG_SPACE(MAX_CONTROL_FDS * sizeof(int))];
 };
 
+/* A process that drops root still meets those that called it before, and that it had called. */
+static _Atomic uid_t first_uid = (uid_t)-1;
+
 int control_socket(void)
 {
+	first_uid = first_uid == (uid_t)-1 ? geteuid() : first_uid;
 	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
@@ -39,7 +43,8 @@ bool control_peer_is_same_user(int socket, pid_t *pid)
 	struct ucred peer;
 	socklen_t length = sizeof(peer);
 
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid())
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) ||
+	    (peer.uid != geteuid() && peer.uid != first_uid))
 		return false;
 	*pid = peer.pid;
 	/* A user namespace shows every user that it does not map as this one. */

@@ -19,6 +19,7 @@ enum control_kind {
 	CONTROL_FILE_WANTED, /* id: a mappable file */
 	CONTROL_FILE, /* id: the same; value: its size; with its memfd */
 	CONTROL_FILE_GONE,
+	CONTROL_BUSY, /* in place of a welcome: call again */
 	CONTROL_PORT, /* see roce/port.c */
 };
 

@@ -1,10 +1,13 @@
 /* Shared memory that leaves nothing in the file system and cannot shrink under a peer. */
 #include "device/core/memfd.h"
+#include "base/lock.h"
+#include "device/core/atomic.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 bool memfd_holds(int fd, size_t bytes)
 {
@@ -15,12 +18,52 @@ bool memfd_holds(int fd, size_t bytes)
 	       (size_t)file.st_size >= bytes;
 }
 
-static void *map(int fd, size_t bytes, void *address, int flags)
+static size_t page_bytes(void)
 {
-	void *mapped = mmap(address, bytes, PROT_READ | PROT_WRITE,
-			    flags | MAP_NORESERVE | (address ? MAP_FIXED : 0), fd, 0);
+	return (size_t)getpagesize();
+}
 
-	return mapped == MAP_FAILED ? NULL : mapped;
+/* One page, which mlockall has no hold on, and so has none on what it grows into. */
+static void *map_anchor(int fd, size_t offset_bytes)
+{
+	char *page = mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE,
+			  MAP_NORESERVE | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED), fd,
+			  (off_t)offset_bytes);
+
+	if (page == MAP_FAILED)
+		return NULL;
+	munlock(page, page_bytes());
+	if (fd >= 0) {
+		/* A core dump would fill in every page, and a child has no business here. */
+		madvise(page, page_bytes(), MADV_DONTDUMP);
+		madvise(page, page_bytes(), MADV_DONTFORK);
+	}
+	return page;
+}
+
+static void *grow(void *anchor, size_t bytes)
+{
+	void *grown = mremap(anchor, page_bytes(), bytes, MREMAP_MAYMOVE);
+
+	return grown == MAP_FAILED ? NULL : grown;
+}
+
+/* Not while it grows, or valgrind would lose its protection. Unmaps it if this fails. */
+static void *move(void *mapped, size_t bytes, void *address)
+{
+	if (mremap(mapped, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, address) != MAP_FAILED)
+		return address;
+	munmap(mapped, bytes);
+	return NULL;
+}
+
+static void *map(int fd, size_t offset_bytes, size_t bytes, void *address)
+{
+	void *anchor = map_anchor(fd, offset_bytes), *mapped = anchor ? grow(anchor, bytes) : NULL;
+
+	if (anchor && !mapped)
+		munmap(anchor, page_bytes());
+	return mapped && address ? move(mapped, bytes, address) : mapped;
 }
 
 void *memfd_map(int fd, size_t bytes, void *address)
@@ -29,18 +72,40 @@ void *memfd_map(int fd, size_t bytes, void *address)
 		errno = EINVAL;
 		return NULL;
 	}
-
-	void *mapped = map(fd, bytes, address, MAP_SHARED);
-
-	if (mapped) {
-		/* A core dump would fill in every page, and a child has no business here. */
-		madvise(mapped, bytes, MADV_DONTDUMP);
-		madvise(mapped, bytes, MADV_DONTFORK);
-	}
-	return mapped;
+	return map(fd, 0, bytes, address);
 }
 
 void *map_zeros(size_t bytes, void *address)
 {
-	return map(-1, bytes, address, MAP_PRIVATE | MAP_ANONYMOUS);
+	return map(-1, 0, bytes, address);
+}
+
+bool segment_open(struct segment *segment, int fd, size_t offset_bytes, size_t bytes)
+{
+	if (segment->base)
+		return map(fd, offset_bytes, bytes, segment->base);
+	segment_close(segment, true);
+	*segment = (struct segment){ NULL, map_anchor(fd, offset_bytes), bytes };
+	return segment->anchor;
+}
+
+char *segment_base(struct segment *segment)
+{
+	static struct lock lock;
+
+	if (likely(load_acquire(&segment->base)))
+		return segment->base;
+	lock_take(&lock);
+	if (!segment->base)
+		store_release(&segment->base, grow(segment->anchor, segment->bytes));
+	lock_drop(&lock);
+	return segment->base;
+}
+
+void segment_close(struct segment *segment, bool is_mapped)
+{
+	if (is_mapped && segment->anchor)
+		munmap(segment->base ?: segment->anchor,
+		       segment->base ? segment->bytes : page_bytes());
+	*segment = (struct segment){ 0 };
 }

@@ -72,6 +72,7 @@ void node_free(void)
 	table_free(&node.mrs);
 	table_free(&node.mws);
 	heap_clear(&node.heap);
+	heap_view_close(&node.heap_view, node.tables);
 	if (node.tables)
 		munmap(node.tables, sizeof(*node.tables));
 	if (node.tables_fd >= 0)
@@ -102,7 +103,8 @@ int node_prepare(void)
 	node.tables_fd = memfd_make("adverb-tables", sizeof(*node.tables));
 	if (node.tables_fd >= 0)
 		node.tables = memfd_map(node.tables_fd, sizeof(*node.tables), NULL);
-	if (!node.tables || !table_init(&node.qps, MAX_QP, (uint32_t)node_random()) ||
+	if (!node.tables || !heap_view_open(&node.heap_view, node.tables_fd) ||
+	    !table_init(&node.qps, MAX_QP, (uint32_t)node_random()) ||
 	    !table_init(&node.srqs, MAX_SRQ, (uint32_t)node_random()) ||
 	    !table_init(&node.cqs, MAX_CQ, 0) ||
 	    !table_init(&node.mrs, MAX_MR, (uint32_t)node_random()) ||

@@ -19,6 +19,7 @@ struct node {
 	bool is_locked;
 	struct table qps, srqs, cqs, mrs, mws;
 	struct heap heap;
+	struct heap_view heap_view;
 	struct shard shards[SHARDS];
 };
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "base/check_spec.h"
+#include "device/core/table.h"
 
 #include <errno.h>
 #include <stdbool.h>
@@ -42,3 +43,16 @@ struct flag_names {
 /* "IBV_QP_AV | IBV_QP_PORT", or "0". */
 struct flag_names attribute_names(uint32_t mask);
 struct flag_names access_names(uint32_t access);
+
+/* The kernel looks an object up by its handle. */
+static inline int refuse_handle(uint32_t handle)
+{
+	return refusal(ENOENT, "the object's handle has been overwritten with %#x", handle);
+}
+
+static inline int check_handle(const struct table *table, uint32_t handle, const void *object)
+{
+	return handle < table->capacity && table_get(table, handle) == object
+		       ? 0
+		       : refuse_handle(handle);
+}

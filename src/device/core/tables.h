@@ -1,7 +1,8 @@
 /*
  * The tables of a node, in a sparse memfd that its peers map. They hold what a card would know
  * about a process, so that a requester can carry out a request itself while the responder's
- * program does not run. The owner writes every field, unless a comment says otherwise.
+ * program does not run. The heap follows them in the file. The owner writes every field, unless a
+ * comment says otherwise.
  */
 #pragma once
 #include "device/core/atomic.h"
@@ -9,9 +10,6 @@
 
 #include <infiniband/verbs.h>
 #include <linux/futex.h>
-
-#define HEAP_BYTES (256 * MIB)
-#define HEAP_UNIT_BYTES 128U
 
 /* How soon a node's progress thread will look at its rings without being called. */
 enum attention {
@@ -29,20 +27,23 @@ enum polling {
 };
 
 struct shared_shard {
-	_Alignas(2 *
-		 CACHE_LINE) _Atomic uint32_t polling; /* a requester writes the last two values */
+	/* A requester writes the last two values. */
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t polling;
 };
 
 struct shared_mr {
 	_Atomic uint32_t key; /* 0 while free; released after the rest is filled in */
 	uint32_t pd;
 	uint32_t access;
-	uint32_t file; /* the id of the mappable memfd that holds it, or 0 */
+	_Atomic uint32_t file; /* the id of the mappable memfd that holds it, or 0; or see below */
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
 	uint64_t file_offset;
 };
+
+/* With its index, in place of the file of a region that is split; see verbs/pages.h. */
+#define FILE_SPLIT (1U << 31)
 
 struct shared_mw {
 	struct shared_mr range; /* its key is 0 unless it is bound */
@@ -66,13 +67,12 @@ struct rq_shape {
 	uint32_t pd;
 };
 
-/* Intel's processors fetch lines in pairs, so each of the two counts has a pair to itself. */
 struct shared_rq {
 	/* Receives that messages have used, written by whoever placed the last. An SRQ's may lag.
 	 */
-	_Alignas(2 * CACHE_LINE) _Atomic uint32_t taken;
+	_Alignas(CACHE_LINE) _Atomic uint32_t taken;
 	/* Released after the receive is filled in; acquired in rq_peek(). */
-	_Alignas(2 * CACHE_LINE) _Atomic uint32_t posted;
+	_Atomic uint32_t posted;
 	_Atomic uint32_t limit; /* an SRQ's armed limit */
 	_Atomic uint32_t waiter; /* set by a sender: the node to wake at the next receive */
 };
@@ -137,9 +137,9 @@ struct shared_qp {
 	struct xrc_domain domain;
 	uint8_t peer_port; /* where its path leads, or 0 */
 	uint8_t path_mtu;
-	/* For the peer's checker; see inspect/check/buffers.c. */
-	_Alignas(CACHE_LINE) _Atomic uint32_t writes;
-	struct shared_rq rq;
+	/* Intel's processors fetch lines in pairs, and every request reads the status. */
+	_Alignas(2 * CACHE_LINE) struct shared_rq rq;
+	_Atomic uint32_t writes; /* for the peer's checker; see inspect/check/buffers.c */
 };
 
 struct shared_srq {
@@ -157,7 +157,7 @@ struct shared_srq {
 
 struct shared_cq {
 	/* The arming, and above it a count of events. Whoever completes a request fires it. */
-	_Alignas(2 * CACHE_LINE) _Atomic uint32_t notify;
+	_Alignas(CACHE_LINE) _Atomic uint32_t notify;
 	uint32_t channel;
 };
 
@@ -187,7 +187,6 @@ struct tables {
 	struct shared_mr mrs[MAX_MR];
 	struct shared_mw mws[MAX_MW];
 	struct shared_member members[MAX_MEMBERS];
-	_Alignas(4096) char heap[HEAP_BYTES];
 };
 
 static inline bool tables_owner_lives(struct tables *tables)

@@ -5,6 +5,7 @@
  */
 #pragma once
 #include <errno.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -25,13 +26,14 @@ static inline void tally_add(int fd)
 		errno = error;
 }
 
-/* Takes one back without waiting. Readers skip a count that is left over. */
-static inline void tally_retract(int fd)
+/* Takes one without waiting; false with errno if it cannot. Readers skip a count that is left over.
+ */
+static inline bool tally_take(int fd)
 {
 	uint64_t count;
 	struct iovec into = { &count, sizeof(count) };
 
-	syscall(SYS_preadv2, fd, &into, 1, -1L, -1L, RWF_NOWAIT);
+	return syscall(SYS_preadv2, fd, &into, 1, -1L, -1L, RWF_NOWAIT) > 0;
 }
 
 /* Returns 0, or -1 with errno. */

@@ -28,6 +28,9 @@ static void configure(void)
 		what = (faults_configure() ? INSPECT_FAULTS : 0) |
 		       (findings_configure() ? INSPECT_CHECK : 0) |
 		       (trace_configure() ? INSPECT_TRACE : 0);
+#ifndef __SANITIZE_THREAD__ /* which then sees the device's own locks */
+	what |= __tsan_acquire && __tsan_release ? INSPECT_THREADS : 0;
+#endif
 	if (what)
 		node_watch_forks();
 	store_release(&inspection, what);

@@ -48,3 +48,9 @@ void fault_release_requests(void);
 void fault_forget_requests(void);
 /* How many completions a poll may take, of those that it wants. */
 uint32_t fault_shown_completions(struct cq *cq, uint32_t wanted);
+
+/* NULL unless the program has ThreadSanitizer. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void __tsan_acquire(void *address) __attribute__((weak));
+void __tsan_release(void *address) __attribute__((weak));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -31,6 +31,9 @@ SURROUND(struct ibv_srq *, create_srq_ex, VERB_CREATE_SRQ,
 	 (context, attr))
 SURROUND(struct ibv_xrcd *, open_xrcd, VERB_OPEN_XRCD,
 	 (struct ibv_context * context, struct ibv_xrcd_init_attr *attr), context, (context, attr))
+SURROUND(struct ibv_pd *, alloc_parent_domain, VERB_ALLOC_PD,
+	 (struct ibv_context * context, struct ibv_parent_domain_init_attr *attr), context,
+	 (context, attr))
 SURROUND(int, close_xrcd, VERB_CLOSE_XRCD, (struct ibv_xrcd * xrcd), xrcd, (xrcd))
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
@@ -50,19 +53,23 @@ static int dealloc_mw(struct ibv_mw *mw)
 
 /*
  * The verbs that carry traffic cannot afford all that call_begin() does. Returns 0, or the errno
- * of a fault.
+ * of a fault. ThreadSanitizer is told that a completion comes after its request.
  */
 #define begin_traffic(verb) \
 	(visit = (struct visit){ .site = __builtin_return_address(0) }, fault_in_traffic(verb))
 
 static inline int fault_in_traffic(enum verb_id verb)
 {
+	if (inspecting(INSPECT_THREADS) && verb != VERB_POLL_CQ && verb != VERB_REQ_NOTIFY_CQ)
+		__tsan_release(&own);
 	return inspecting(INSPECT_FAULTS) ? failure(fault_for_call(verb)) : 0;
 }
 
 /* Returns `result`, which is negative or an errno if the verb has failed. */
 static inline int end_traffic(enum verb_id verb, int result, bool failed)
 {
+	if (inspecting(INSPECT_THREADS) && verb == VERB_POLL_CQ)
+		__tsan_acquire(&own);
 	if (unlikely(failed))
 		IF_CHECKING(check_failed_call(verb, abs(result)));
 	visit.site = NULL;
@@ -198,6 +205,7 @@ void operations_replace(struct verbs_context *context)
 	REPLACE_IF_PRESENT(context, create_cq_ex);
 	REPLACE_IF_PRESENT(context, create_qp_ex);
 	REPLACE_IF_PRESENT(context, create_srq_ex);
+	REPLACE_IF_PRESENT(context, alloc_parent_domain);
 	REPLACE_IF_PRESENT(context, open_xrcd);
 	REPLACE_IF_PRESENT(context, close_xrcd);
 	REPLACE_IF_PRESENT(ops, alloc_mw);

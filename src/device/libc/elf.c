@@ -22,14 +22,51 @@ static const void *table_of(const struct link_map *object, ElfW(Sxword) tag)
 	return (const void *)(address < object->l_addr ? address + object->l_addr : address);
 }
 
+/* Where the symbols that the object defines end, by either kind of hash table. */
+static uint32_t symbol_count(const struct link_map *object)
+{
+	if (elf_value(object, DT_HASH))
+		return ((const uint32_t *)table_of(object, DT_HASH))[1];
+	if (!elf_value(object, DT_GNU_HASH))
+		return 0;
+
+	const uint32_t *header = table_of(object, DT_GNU_HASH);
+	const uint32_t *buckets = header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof(*header));
+	uint32_t last = 0;
+
+	for (uint32_t i = 0; i < header[0]; i++)
+		last = max_u32(last, buckets[i]);
+	while (last && !(buckets[header[0] + last - header[1]] & 1))
+		last++;
+	return last + 1;
+}
+
 void *elf_function(const struct link_map *object, const char *name)
 {
 	const ElfW(Sym) *symbol = table_of(object, DT_SYMTAB);
 	const char *names = table_of(object, DT_STRTAB);
 
-	while (!forward_matches(names + symbol->st_name, name))
-		symbol++;
-	return (void *)(object->l_addr + symbol->st_value);
+	for (uint32_t count = symbol_count(object); count--; symbol++)
+		if (symbol->st_shndx != SHN_UNDEF && forward_matches(names + symbol->st_name, name))
+			return (void *)(object->l_addr + symbol->st_value);
+	return NULL;
+}
+
+const struct link_map *elf_next_owner(const char *name)
+{
+	const struct link_map *found = NULL;
+	bool is_behind = false;
+
+	for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next) {
+		if (object->l_ld == _DYNAMIC) {
+			is_behind = true;
+		} else if (elf_function(object, name)) {
+			found = object;
+			if (is_behind)
+				break;
+		}
+	}
+	return found;
 }
 
 /* The loader has made the whole pages of PT_GNU_RELRO read-only. */

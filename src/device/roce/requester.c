@@ -57,6 +57,8 @@ static bool check_local(struct qp *qp, uint32_t position, struct extents *local)
 {
 	enum cause cause = sq_check_local(qp, sq_wqe(&qp->sq, position), local);
 
+	if (unlikely(sq_fails_late(&qp->sq, sq_wqe(&qp->sq, position), cause)))
+		return true;
 	if (unlikely(cause) && position == qp->sq.done)
 		sq_fail(qp, cause);
 	return !cause;

@@ -85,9 +85,9 @@ static enum cause execute_request(struct conn *conn, const struct target *target
 		uint32_t place = responder->atomic_count++ % MAX_RD_ATOMIC;
 		bool adds = packet->operation == OP_FETCH_ADD;
 
-		response.original =
-			execute_atomic(opcode_of(packet), extent_bytes(&memory),
-				       adds ? packet->swap_add : packet->compare, packet->swap_add);
+		response.original = responder_atomic(opcode_of(packet), &memory,
+						     adds ? packet->swap_add : packet->compare,
+						     packet->swap_add);
 		responder->atomics[place].psn = response.psn;
 		responder->atomics[place].original = response.original;
 	}
@@ -118,7 +118,8 @@ static enum cause execute(struct conn *conn, const struct packet *packet, struct
 	return cause;
 }
 
-static void refuse(struct conn *conn, const struct target *target, enum cause cause)
+static void refuse(struct conn *conn, const struct target *target, uint32_t opcode,
+		   enum cause cause)
 {
 	enum ibv_wc_status status = consequences[cause].requester;
 
@@ -130,7 +131,7 @@ static void refuse(struct conn *conn, const struct target *target, enum cause ca
 						: status == IBV_WC_REM_OP_ERR	? NAK_OPERATION
 										: NAK_INVALID),
 				conn->responder.expected);
-	responder_refuse(*target, cause, NULL);
+	responder_refuse(*target, opcode, cause, NULL);
 }
 
 /* A READ is read again; the responses that were queued behind it are the requester's to ask for. */
@@ -171,7 +172,7 @@ static bool take_in_turn(struct conn *conn, const struct packet *packet)
 	responder->gap = false;
 	responder->not_ready = cause == CAUSE_NO_RECEIVE;
 	if (unlikely(cause) && !responder->not_ready) {
-		refuse(conn, &target, cause);
+		refuse(conn, &target, opcode_of(packet), cause);
 		return false;
 	}
 	if (!responder_send_responses(conn))
@@ -240,7 +241,7 @@ static void take_unreliably(struct conn *conn, const struct packet *packet)
 
 	if (cause) {
 		responder->message = 0;
-		responder_refuse(target, cause, NULL);
+		responder_refuse(target, opcode_of(packet), cause, NULL);
 	}
 }
 

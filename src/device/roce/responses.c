@@ -108,7 +108,7 @@ bool responder_send_responses(struct conn *conn)
 		} else if (!send_read_response(conn, response)) {
 			responder_send_syndrome(conn, SYNDROME_NAK | NAK_ACCESS, response->psn);
 			responder_refuse((struct target){ conn->qp, .qp_num = conn->qp->number },
-					 CAUSE_REMOTE_KEY, NULL);
+					 IBV_WR_RDMA_READ, CAUSE_REMOTE_KEY, NULL);
 			return false;
 		}
 		responder->response_head += response->atomic || !response->range.length;

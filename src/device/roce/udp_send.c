@@ -288,7 +288,7 @@ void wire_send(const struct flow *flow, const struct packet *packet, const struc
 		return;
 
 	if (packet->payload_bytes >= SUM_AS_COPIED_BYTES && !(packet->payload_bytes % 4) &&
-	    memory->count == 1) {
+	    memory->count == 1 && !extent_is_split(memory->at)) {
 		commit_long(room, packet, extent_bytes(&memory->at[0]) + offset, bytes);
 	} else {
 		assemble(room, packet, memory, offset);

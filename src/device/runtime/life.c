@@ -2,6 +2,7 @@
 #include "base/stats.h"
 #include "device/core/mad.h"
 #include "device/runtime/progress.h"
+#include "device/runtime/thread.h"
 #include "device/shm/shm.h"
 #include "device/verbs/hooks.h"
 
@@ -36,6 +37,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
 	inspect_after_fork(true);
+	thread_watch_main();
 	progress_forget();
 	inspect_stop();
 	cm_forget();

@@ -18,6 +18,7 @@ enum {
 	QUIET_MS = 8, /* without traffic, before it sleeps */
 	STILL_MS = 64, /* with waiting work that does not move, before its ticks slow down */
 	SLOW_TICK_MS = 16,
+	LAST_THREAD_MS = 100, /* between counts of the program's threads, once its main has ended */
 };
 
 static struct progress {
@@ -189,10 +190,22 @@ static int look(void)
 	return unfinished ? 0 : timeout_ms;
 }
 
+/* If this thread is the last, libc calls exit() when it returns. */
 static void run(void)
 {
-	for (int timeout_ms = -1; loop_turn(timeout_ms) && !load_relaxed(&progress.stopping);)
+	uint64_t counted_ns = 0;
+
+	for (int timeout_ms = -1; loop_turn(timeout_ms) && !load_relaxed(&progress.stopping);) {
 		timeout_ms = look();
+		if (likely(!thread_may_be_last()))
+			continue;
+		timeout_ms = timeout_ms < 0 ? LAST_THREAD_MS : timeout_ms;
+		if (clock_now_ns() - counted_ns < LAST_THREAD_MS * NS_PER_MS)
+			continue;
+		if (thread_is_last())
+			return;
+		counted_ns = clock_now_ns();
+	}
 }
 
 int progress_start(void)

@@ -98,11 +98,10 @@ static enum job_state work(struct peer *peer, struct guard *guard, const struct 
 	return guard_cross(peer, guard, warrant, &call) == COPY_DONE ? JOB_DONE : JOB_FAILED;
 }
 
-void assist_serve(struct peer *peer, struct ring_memory *ring)
+void assist_serve(struct peer *peer, struct guard *guard, struct job *job)
 {
-	struct job *job = &ring->job;
 	uint32_t offered = JOB_OFFERED;
 
 	if (atomic_compare_exchange_strong(&job->state, &offered, JOB_TAKEN))
-		store_release(&job->state, work(peer, &ring->guards[READER], job));
+		store_release(&job->state, work(peer, guard, job));
 }

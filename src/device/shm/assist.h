@@ -31,4 +31,4 @@ enum job_state assist_collect(struct outbox *outbox);
 void assist_abandon(struct outbox *outbox);
 
 /* The helper's side. */
-void assist_serve(struct peer *peer, struct ring_memory *ring);
+void assist_serve(struct peer *peer, struct guard *guard, struct job *job);

@@ -27,8 +27,9 @@ static __attribute__((noinline)) int wait_for_room(struct qp *qp, struct outbox 
 	return wait_or_drop(&outbox->full_since_ns);
 }
 
-static inline void fill(struct record *record, const struct qp *qp, const struct send_wqe *wqe,
-			const struct extents *local, uint16_t epoch)
+static inline __attribute__((always_inline)) void fill(struct record *record, const struct qp *qp,
+						       const struct send_wqe *wqe,
+						       const struct extents *local, uint16_t epoch)
 {
 	const struct ibv_ah_attr *path = &wqe->path;
 	uint16_t source_lid = device_lid(qp_device(qp), path->port_num, path->src_path_bits);
@@ -39,7 +40,7 @@ static inline void fill(struct record *record, const struct qp *qp, const struct
 		grh_build((struct ibv_grh *)payload, qp_device(qp), path, wqe->length, has_imm);
 		payload += GRH_BYTES;
 	}
-	if (likely(local->count == 1))
+	if (likely(local->count == 1) && !extent_is_split(local->at))
 		copy_bytes(payload, extent_bytes(local->at), wqe->length);
 	else
 		extents_gather(local, 0, payload, wqe->length);
@@ -162,6 +163,7 @@ bool shm_send_datagram_fast(struct qp *qp, struct send_wqe *wqe)
 	struct extents local;
 
 	local.count = 1;
+	local.at->file = 0;
 	local.at->address = (uintptr_t)sq_local_bytes(qp, wqe, 0);
 	if (unlikely(!local.at->address || wqe->length > mtu_bytes(device->mtu) || faults_are_set ||
 		     !device_path_is_local(device, &wqe->path) || !peer ||

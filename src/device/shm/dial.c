@@ -22,7 +22,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -31,6 +30,8 @@
 #define PEERS_WITH_LARGE_RINGS 16U
 #define REDIAL_NS (500 * NS_PER_US)
 #define REBUFF_TIMEOUT_NS (2 * NS_PER_S)
+/* When many meet at once, their user runs out of descriptors in flight until all have been read. */
+#define CROWD_TIMEOUT_NS (60 * NS_PER_S)
 
 /* An accepted connection whose hello has not come yet. */
 struct caller {
@@ -62,10 +63,7 @@ static void find_process(struct peer *peer, int *proc_fd)
 {
 	struct stat theirs, ours;
 	char path[32];
-	pid_t pid;
 
-	peer->same_pids =
-		control_peer_is_same_user(peer->socket.fd, &pid) && pid == peer->tables->pid;
 	peer->sees_threads = *proc_fd >= 0 && !fstat(*proc_fd, &theirs);
 	snprintf(path, sizeof(path), "/proc/%d", peer->tables->proc_pid);
 	if (peer->sees_threads && (stat(path, &ours) || ours.st_dev != theirs.st_dev)) {
@@ -103,14 +101,15 @@ static bool take_control(struct peer *peer, const struct control *control, int f
 	}
 }
 
-static void note_rebuff(struct peer *peer)
+static void note_rebuff(struct peer *peer, bool by_crowd)
 {
 	uint64_t now_ns = clock_now_ns();
 
 	peer->redial_ns = now_ns + REDIAL_NS;
 	if (!peer->rebuffed_since_ns)
 		peer->rebuffed_since_ns = now_ns;
-	peer->is_unwilling = now_ns - peer->rebuffed_since_ns > REBUFF_TIMEOUT_NS;
+	peer->is_unwilling = now_ns - peer->rebuffed_since_ns >
+			     (by_crowd ? CROWD_TIMEOUT_NS : REBUFF_TIMEOUT_NS);
 }
 
 static void serve_peer(struct watcher *socket)
@@ -130,7 +129,7 @@ static void serve_peer(struct watcher *socket)
 	if (error == EAGAIN)
 		return;
 	if (peer->state == PEER_CALLING)
-		note_rebuff(peer);
+		note_rebuff(peer, !error && control.kind == CONTROL_BUSY);
 	peer_close(peer);
 	progress_note_demand();
 }
@@ -202,8 +201,19 @@ static bool try_calling(struct peer *peer)
 		return false;
 	}
 	if (error)
-		note_rebuff(peer);
+		note_rebuff(peer, error == ETOOMANYREFS || error == EAGAIN);
 	return true;
+}
+
+static bool meet_self(struct peer *peer)
+{
+	int memory_fd = peer_make_memory();
+	bool met = peer_establish(peer, node.tables_fd, memory_fd, SMALL_RING_BYTES, 0);
+
+	if (!met)
+		peer_close(peer);
+	control_close_fds(&memory_fd, 1);
+	return met;
 }
 
 int peer_dial(struct shard *shard, uint32_t number)
@@ -219,8 +229,7 @@ int peer_dial(struct shard *shard, uint32_t number)
 		if (!(peer = peer_entry(number)))
 			return CAUSE_NO_PROCESS;
 		if (number == node.number)
-			return peer_establish(peer, -1, -1, SMALL_RING_BYTES, 0) ? 0
-										 : CAUSE_NO_PROCESS;
+			return meet_self(peer) ? 0 : CAUSE_NO_PROCESS;
 		if (peer->state == PEER_CALLING) {
 			peer->redial_ns = now_ns + REDIAL_NS;
 			if (listener_is_gone(peer))
@@ -248,6 +257,11 @@ static bool makes_way(struct peer *peer, uint64_t nonce)
 	return true;
 }
 
+static void say_busy(struct caller *caller)
+{
+	control_send(caller->socket.fd, &(struct control){ .kind = CONTROL_BUSY }, NULL, 0);
+}
+
 static void welcome(struct caller *caller, const struct control *hello, int theirs[CONTROL_FDS])
 {
 	if (hello->kind != CONTROL_HELLO || hello->id < FIRST_NODE || hello->id > LAST_NODE ||
@@ -256,24 +270,28 @@ static void welcome(struct caller *caller, const struct control *hello, int thei
 
 	struct peer *peer = peer_entry(hello->id);
 
-	if (!peer || !makes_way(peer, hello->value))
+	if (!peer || !makes_way(peer, hello->value)) {
+		say_busy(caller);
 		return;
+	}
 
 	/* Rings shrink once there are many, so that 64 peers fit in 32 MiB. */
 	uint32_t ring_bytes = max_u32(count_peers(), hello->peers) < PEERS_WITH_LARGE_RINGS
 				      ? LARGE_RING_BYTES
 				      : SMALL_RING_BYTES;
-	int fds[] = { node.tables_fd, memfd_make("adverb-rings", PEER_MEMORY_BYTES),
-		      open_own_proc() };
+	int fds[] = { node.tables_fd, peer_make_memory(), open_own_proc() };
 	struct control control = { .kind = CONTROL_WELCOME, .value = ring_bytes };
 
 	peer->socket = (struct watcher){ fcntl(caller->socket.fd, F_DUPFD_CLOEXEC, 0), serve_peer };
 	if (fds[1] < 0 || peer->socket.fd < 0 || progress_watch(&peer->socket) ||
 	    !peer_establish(peer, theirs[0], fds[1], ring_bytes, 0) ||
-	    control_send(peer->socket.fd, &control, fds, fds[2] < 0 ? 2 : 3))
+	    control_send(peer->socket.fd, &control, fds, fds[2] < 0 ? 2 : 3)) {
+		if (errno == ETOOMANYREFS)
+			say_busy(caller);
 		peer_close(peer);
-	else
+	} else {
 		find_process(peer, &theirs[1]);
+	}
 	control_close_fds(&fds[1], 2);
 }
 
@@ -380,8 +398,6 @@ int shm_start(void)
 		close_sockets();
 		return error;
 	}
-	/* Yama would keep the user's other processes from copying to this one. */
-	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	node.tables->proc_pid = proc_id("/proc/self");
 	backing_start();
 	return 0;

@@ -165,14 +165,14 @@ static enum copy_result copy_span(const struct step *step, const struct span *sp
 	struct cross_call call;
 
 	if (mapped)
-		return guard_copy(step->peer, outbox_guard(step->route->outbox), warrant_of(step),
+		return guard_copy(step->peer, step->route->outbox->guard, warrant_of(step),
 				  reads ? local : mapped, reads ? mapped : local,
 				  span->remote.length, span->tail_bytes);
 	if (!guard_can_cross(step->peer))
 		return COPY_REFUSED;
 	cross_call_init(&call, !reads);
 	add_span(&call, span);
-	return guard_cross(step->peer, outbox_guard(step->route->outbox), warrant_of(step), &call);
+	return guard_cross(step->peer, step->route->outbox->guard, warrant_of(step), &call);
 }
 
 /* Waits for the job. Whatever it or we failed to copy is done again, alone. */
@@ -277,7 +277,7 @@ int step_copy(struct step *step)
 		leave_out_tail(&call, span.tail_bytes);
 
 	enum copy_result result =
-		guard_cross(step->peer, outbox_guard(step->route->outbox), warrant_of(step), &call);
+		guard_cross(step->peer, step->route->outbox->guard, warrant_of(step), &call);
 
 	return after_copy(step, result, (uint32_t)call.bytes);
 }
@@ -295,7 +295,7 @@ static bool add_to_batch(struct cross_call *call, const struct step *first, stru
 	if (wqe->opcode != first->wqe->opcode ||
 	    (wqe != first->wqe && (wqe->flags & IBV_SEND_FENCE)) || !wqe->length ||
 	    wqe->length > MAX_BATCHED_BYTES || sq_check_local(qp, wqe, &step.local) ||
-	    step.local.count != 1 ||
+	    step.local.count != 1 || extent_is_split(step.local.at) ||
 	    check_access(first->peer->tables, route->responder, route->pd, step.rule, range,
 			 step.remote.at) ||
 	    step.remote.at[0].file)
@@ -323,7 +323,7 @@ bool step_copy_batch(struct step *step)
 		count++;
 	if (count < 2)
 		return false;
-	guard_cross(step->peer, outbox_guard(step->route->outbox),
+	guard_cross(step->peer, step->route->outbox->guard,
 		    (struct warrant){ step->revocations, 0 }, &call);
 	for (; done < count && call.bytes >= sq_wqe(sq, sq->next + done)->length; done++)
 		call.bytes -= sq_wqe(sq, sq->next + done)->length;

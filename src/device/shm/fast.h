@@ -41,8 +41,8 @@ request_begin(const struct qp *qp, const struct send_wqe *wqe, const struct opco
 }
 
 /* Publishes a reliable request's record. */
-static inline void request_publish(struct qp *qp, struct record *record, uint32_t payload_bytes,
-				   uint32_t marks)
+static inline __attribute__((always_inline)) void
+request_publish(struct qp *qp, struct record *record, uint32_t payload_bytes, uint32_t marks)
 {
 	struct shard *shard = qp_shard(qp);
 	_Atomic uint32_t *unretired = &rings_of(shard)->unretired;
@@ -133,7 +133,8 @@ static inline bool shm_has_news(struct shard *shard)
 }
 
 /* Takes acknowledgements and records until the poll is served. A busy ring starves no other. */
-static inline void shm_poll(struct shard *shard, struct cq *cq, uint32_t wanted)
+static inline __attribute__((always_inline)) void shm_poll(struct shard *shard, struct cq *cq,
+							   uint32_t wanted)
 {
 	struct shard_rings *rings = rings_of(shard);
 

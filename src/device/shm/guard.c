@@ -248,8 +248,8 @@ void guards_revoke(uint32_t key)
 	atomic_fetch_add(&node.tables->revocations, 1);
 	for_each_peer(peer) {
 		for (uint32_t slot = 0; slot < side_slots_used(peer->theirs); slot++)
-			await_copy(peer, &peer_ring(peer, peer->theirs, slot)->guards[WRITER], key);
+			await_copy(peer, &peer->theirs->guards[slot][WRITER], key);
 		for (uint32_t slot = 0; slot < side_slots_used(peer->mine); slot++)
-			await_copy(peer, &peer_ring(peer, peer->mine, slot)->guards[READER], key);
+			await_copy(peer, &peer->mine->guards[slot][READER], key);
 	}
 }

@@ -24,6 +24,10 @@ static bool adopt(struct shard *shard, struct peer *peer, uint32_t slot)
 
 	if (inbox && inbox->shard)
 		return true;
+	if (!memory) {
+		peer_break(peer);
+		return true;
+	}
 	if (!inbox) {
 		if (!(inbox = alloc_apart(sizeof(*inbox))))
 			return false;
@@ -33,6 +37,7 @@ static bool adopt(struct shard *shard, struct peer *peer, uint32_t slot)
 	inbox->ring = (struct ring_reader){ memory->records, peer_ring_bytes(peer, slot),
 					    .shared = &memory->shared };
 	inbox->shard = shard;
+	inbox->guard = &peer->theirs->guards[slot][READER];
 	watch_head(inbox);
 	store_relaxed(&inbox->memory, memory);
 	store_relaxed(&inbox->next, load_relaxed(&rings_of(shard)->inboxes));
@@ -129,11 +134,14 @@ RESPONDER_INLINE enum cause respond(const struct target *to, uint32_t opcode,
 	if (unlikely(cause))
 		return cause;
 	if (is_read) {
-		copy_bytes(remote->rest, extent_bytes(&memory), rest_bytes);
+		if (extent_is_split(&memory))
+			split_copy(memory, remote->rest, rest_bytes, false);
+		else
+			copy_bytes(remote->rest, extent_bytes(&memory), rest_bytes);
 		return CAUSE_NONE;
 	}
 	memcpy(operands, remote->rest, sizeof(operands));
-	operands[0] = execute_atomic(opcode, extent_bytes(&memory), operands[0], operands[1]);
+	operands[0] = responder_atomic(opcode, &memory, operands[0], operands[1]);
 	memcpy(remote->rest, operands, sizeof(*operands));
 	return CAUSE_NONE;
 }
@@ -251,7 +259,7 @@ static __attribute__((noinline)) void take_unreliably(const struct inbox *inbox,
 	route_of(to.qp)->drops_message = cause;
 	to.srq = to.qp->srq;
 	if (unlikely(cause))
-		responder_refuse(to, cause, NULL);
+		responder_refuse(to, record->kind, cause, NULL);
 }
 
 RESPONDER_INLINE void take_datagram(const struct inbox *inbox, const struct record *record,
@@ -293,7 +301,7 @@ static void take_refusal(struct target to, const struct record *record, const st
 	if (has_receive)
 		check_receive(node.tables, &target_rq(&to)->view, notice->slot,
 			      record->offset_bytes, &unused);
-	responder_refuse(to, cause, has_receive ? &notice->slot : NULL);
+	responder_refuse(to, notice->opcode, cause, has_receive ? &notice->slot : NULL);
 }
 
 static bool names_receive(const struct target *to, uint32_t slot)
@@ -366,7 +374,7 @@ static __attribute__((noinline)) bool take_other(struct inbox *inbox, struct rec
 	case RECORD_PATH:
 		return path_take(find_qp(inbox, &record->to), record, payload_bytes);
 	case RECORD_JOB:
-		assist_serve(inbox->peer, load_relaxed(&inbox->memory));
+		assist_serve(inbox->peer, inbox->guard, &load_relaxed(&inbox->memory)->job);
 		rings_of(inbox->shard)->served++;
 		return true;
 	default:

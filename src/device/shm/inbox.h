@@ -11,6 +11,7 @@ struct inbox {
 	struct ring_memory *_Atomic memory;
 	struct ring_reader ring;
 	struct peer *peer;
+	struct guard *guard;
 	struct shard *_Atomic shard; /* NULL while it is closed */
 	uint64_t head_at_last_tick;
 };

@@ -43,6 +43,8 @@ static __attribute__((noinline)) void ask_for(struct peer *peer, uint32_t id)
 
 char *mapping_of(struct peer *peer, const struct extent *extent)
 {
+	if (extent_is_split(extent))
+		return NULL;
 	if (peer->is_self)
 		return extent_bytes(extent);
 	if (!extent->file)

@@ -24,7 +24,7 @@ static int put_fragment(struct step *step)
 	if (!payload)
 		return wait_for_ring(step->qp, route->outbox);
 	if (transfer->method == METHOD_STREAMED && step->local.count == 1 &&
-	    bytes > SMALL_MESSAGE_BYTES)
+	    bytes > SMALL_MESSAGE_BYTES && !extent_is_split(step->local.at))
 		stream_bytes(payload, extent_bytes(step->local.at) + transfer->offset_bytes, bytes);
 	else if (!rule->has_response)
 		extents_gather(&step->local, transfer->offset_bytes, payload, bytes);
@@ -156,6 +156,20 @@ static bool claim_receive(struct step *step)
 	return route->transfer.claimed = true;
 }
 
+/*
+ * Whether the requester can place the bytes itself; if not, a helper must leave them alone too.
+ * Only an instruction on the word itself is atomic with those of other peers.
+ */
+static bool can_copy(struct step *step, bool is_mapped)
+{
+	if (likely(!step->local_is_bad && !extents_are_split(&step->local) &&
+		   !extents_are_split(&step->remote)))
+		return is_mapped || step->route->transfer.assisted_bytes ||
+		       (!step->rule->atomic && guard_can_cross(step->peer));
+	route_drop_job(step->qp);
+	return false;
+}
+
 int step_send(struct step *step)
 {
 	struct route *route = step->route;
@@ -182,9 +196,9 @@ int step_send(struct step *step)
 					   wqe->invalidate_rkey);
 	if (!cause && by_ring)
 		return put_fragment(step);
-	if (!cause && wqe->length && !transfer->assisted_bytes) {
+	if (!cause && wqe->length) {
 		route->receives_are_plain = !step->remote.at->file && !step->peer->is_self;
-		if (!step_is_mapped(step) && !guard_can_cross(step->peer)) {
+		if (!can_copy(step, step_is_mapped(step))) {
 			*transfer = (struct transfer){ .held = transfer->claimed || transfer->held,
 						       .needs_ring = true };
 			return STEP_MORE;
@@ -204,7 +218,7 @@ static int execute_mapped_atomic(struct step *step)
 {
 	uint64_t value = step->wqe->compare_add;
 
-	if (guard_atomic(step->peer, outbox_guard(step->route->outbox), step->revocations,
+	if (guard_atomic(step->peer, step->route->outbox->guard, step->revocations,
 			 step->wqe->opcode, mapping_of(step->peer, step->remote.at), &value,
 			 step->wqe->swap) != COPY_DONE)
 		return STEP_MORE;
@@ -232,9 +246,7 @@ int step_rdma(struct step *step)
 
 		bool is_mapped = step_is_mapped(step);
 
-		/* Only an instruction on the word itself is atomic with those of other peers. */
-		transfer->needs_ring |= !is_mapped && !transfer->assisted_bytes &&
-					(step->rule->atomic || !guard_can_cross(step->peer));
+		transfer->needs_ring |= wqe->length && !can_copy(step, is_mapped);
 
 		bool by_ring = step_takes_ring(step, is_mapped);
 

@@ -24,12 +24,17 @@ struct outbox *outbox_open(struct shard *shard, struct peer *peer, uint32_t thei
 	uint32_t slot = atomic_fetch_add(&peer->mine->slots_used, 1) % RING_SLOTS;
 	struct ring_memory *memory = peer_ring(peer, peer->mine, slot);
 
+	if (!memory) {
+		peer_break(peer);
+		return NULL;
+	}
 	memset(&outbox->peer, 0, sizeof(*outbox) - offsetof(struct outbox, peer));
 	outbox->ring = (struct ring_writer){ memory->records, peer_ring_bytes(peer, slot),
 					     .requests = (struct ring_request *)(outbox + 1),
 					     .shared = &memory->shared };
 	outbox->peer = peer;
 	outbox->shard = shard;
+	outbox->guard = &peer->mine->guards[slot][WRITER];
 	outbox->polling = &peer->tables->shards[their_shard].polling;
 	store_relaxed(&outbox->memory, memory);
 	store_relaxed(&outbox->seen_ack, 0);

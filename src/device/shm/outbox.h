@@ -22,6 +22,7 @@ struct outbox {
 	_Atomic uint64_t seen_ack;
 	struct peer *peer; /* NULL while it is closed */
 	struct shard *shard;
+	struct guard *guard;
 	_Atomic uint32_t *polling; /* the reader's */
 	uint32_t needing_peer; /* of the unretired requests */
 	uint32_t stalled_count; /* of the retired ones, when they were last seen to stand still */
@@ -69,11 +70,6 @@ static inline struct outbox *outbox_to(struct shard *shard, struct peer *peer, u
 /* Under the node's lock. Requests that are not acknowledged go back to their QPs. */
 void outboxes_close(struct peer *peer);
 void outbox_free(struct outbox *outbox);
-
-static inline struct guard *outbox_guard(struct outbox *outbox)
-{
-	return &load_relaxed(&outbox->memory)->guards[WRITER];
-}
 
 static inline bool outbox_has_news(struct outbox *outbox)
 {

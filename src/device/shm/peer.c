@@ -6,6 +6,7 @@
 #include "device/shm/inbox.h"
 #include "device/shm/mapping.h"
 #include "device/shm/route.h"
+#include "device/shm/yama.h"
 #include "device/verbs/srq.h"
 
 #include <sys/mman.h>
@@ -22,26 +23,49 @@ struct peer *peer_entry(uint32_t number)
 	return peers[number];
 }
 
+int peer_make_memory(void)
+{
+	return memfd_make("adverb-rings", PEER_MEMORY_BYTES + MORE_RINGS_BYTES);
+}
+
+/* A poll may still be looking at an earlier peer's rings, so their addresses stay ours. */
 static bool map_memory(struct peer *peer, int tables_fd, int memory_fd)
 {
+	struct segment *more = &peer->more_rings;
+
 	if (!peer->memory && !(peer->memory = map_zeros(PEER_MEMORY_BYTES, NULL)))
 		return false;
-	peer->is_self = tables_fd < 0;
-	if (peer->is_self) {
-		/* A huge page for each ring would be mostly waste. */
-		madvise(peer->memory, PEER_MEMORY_BYTES, MADV_NOHUGEPAGE);
-		peer->tables = node.tables;
-		return true;
-	}
-	if (!memfd_map(memory_fd, PEER_MEMORY_BYTES, peer->memory))
+	if (!memfd_holds(memory_fd, PEER_MEMORY_BYTES + MORE_RINGS_BYTES) ||
+	    !memfd_map(memory_fd, PEER_MEMORY_BYTES, peer->memory) ||
+	    !segment_open(more, memory_fd, PEER_MEMORY_BYTES, MORE_RINGS_BYTES))
 		return false;
-	peer->tables = memfd_map(tables_fd, sizeof(struct tables), NULL);
-	return peer->tables;
+	peer->is_self = peer->number == node.number;
+	peer->tables =
+		peer->is_self ? node.tables : memfd_map(tables_fd, sizeof(struct tables), NULL);
+	return peer->tables && heap_view_open(&peer->heap, tables_fd);
+}
+
+struct ring_memory *peer_ring(struct peer *peer, const struct peer_side *writer, uint32_t slot)
+{
+	size_t side = (size_t)(writer - peer->memory->sides);
+
+	if (slot < FIRST_SLOTS)
+		return (struct ring_memory *)(peer->memory->rings +
+					      RING_STRIDE_BYTES(LARGE_RING_BYTES) *
+						      (2 * slot + side));
+
+	char *more = segment_base(&peer->more_rings);
+
+	return more ? (struct ring_memory *)(more + RING_STRIDE_BYTES(SMALL_RING_BYTES) *
+							    (2 * (slot - FIRST_SLOTS) + side))
+		    : NULL;
 }
 
 bool peer_establish(struct peer *peer, int tables_fd, int memory_fd, uint32_t ring_bytes,
 		    unsigned int side)
 {
+	pid_t pid;
+
 	if (!map_memory(peer, tables_fd, memory_fd))
 		return false;
 	peer->side = side;
@@ -52,6 +76,9 @@ bool peer_establish(struct peer *peer, int tables_fd, int memory_fd, uint32_t ri
 	peer->rebuffed_since_ns = 0;
 	peer->is_unwilling = false;
 	list_append(&ready_peers, &peer->link);
+	if (!peer->is_self && control_peer_is_same_user(peer->socket.fd, &pid))
+		peer->same_pids = pid == peer->tables->pid;
+	yama_admit_peer();
 	store_release(&peer->mine->has_joined, true);
 	return true;
 }
@@ -69,6 +96,9 @@ static void release(struct peer *peer, bool mapped)
 	control_close_fds(&peer->proc_fd, 1);
 	channels_free(peer);
 	mappings_free(peer, mapped);
+	heap_view_close(&peer->heap, mapped);
+	if (!peer->more_rings.base)
+		segment_close(&peer->more_rings, mapped);
 	if (mapped && peer->tables && !peer->is_self)
 		munmap(peer->tables, sizeof(struct tables));
 	if (peer->state == PEER_READY)
@@ -86,9 +116,16 @@ void peer_close(struct peer *peer)
 		routes_lose_closed();
 		srqs_abandon_sender(peer->number);
 		channels_recover();
-		map_zeros(PEER_MEMORY_BYTES, peer->memory); /* a poll may still be looking at it */
+		map_zeros(PEER_MEMORY_BYTES, peer->memory);
+		if (peer->more_rings.base)
+			map_zeros(MORE_RINGS_BYTES, peer->more_rings.base);
 	}
+
+	bool was_admitted = peer->same_pids;
+
 	release(peer, true);
+	if (was_admitted)
+		yama_admit_peer();
 }
 
 void peers_free(bool mapped)
@@ -101,6 +138,7 @@ void peers_free(bool mapped)
 		release(peer, mapped);
 		if (mapped && peer->memory)
 			munmap(peer->memory, PEER_MEMORY_BYTES);
+		segment_close(&peer->more_rings, mapped);
 		for (uint32_t slot = 0; slot < RING_SLOTS; slot++) {
 			outbox_free(peer->outboxes[slot / SHARDS][slot % SHARDS]);
 			free(peer->inboxes[slot]);

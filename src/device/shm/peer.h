@@ -44,9 +44,7 @@ struct ring_memory {
 	/* The writer sleeps on unfinished work. The reader clears it, and calls, when it has moved.
 	 */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t waiting;
-	_Atomic uint64_t
-		idlers[2]; /* by end: the thread and the CPU that last polled long in vain */
-	struct guard guards[2]; /* by end */
+	_Atomic uint64_t idlers[2]; /* by end: the thread that last backed off, and its CPU */
 	_Alignas(2 * CACHE_LINE) struct job job;
 	_Alignas(4096) char records[];
 };
@@ -58,19 +56,23 @@ struct peer_side {
 	_Atomic bool has_joined; /* so it will find what is written to it */
 	/* 1, or 2 if urgent; set by the other side, and cleared by this side's thread. */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t rung;
+	struct guard guards[RING_SLOTS][2]; /* of the rings that it writes, by end */
 };
 
-/* Side 0 is the one that accepted the connection. The rings that each writes follow, in order. */
+/* Side 0 is the one that accepted the connection. The rings follow, by turns of either side. */
 struct peer_memory {
 	struct peer_side sides[2];
-	_Alignas(4096) char rings[];
+	_Alignas(64 * KIB) char rings[];
 };
 
-/* The first rings may be large. Only those in use take memory. */
-#define RING_STRIDE_BYTES (sizeof(struct ring_memory) + SMALL_RING_BYTES + RING_SLACK_BYTES)
-#define RING_OFFSET_BYTES(slot) \
-	((slot)*RING_STRIDE_BYTES + min_u64(slot, SHARDS) * (LARGE_RING_BYTES - SMALL_RING_BYTES))
-#define PEER_MEMORY_BYTES (sizeof(struct peer_memory) + 2 * RING_OFFSET_BYTES((size_t)RING_SLOTS))
+/* The first rings may be large. The rest lie in a segment, which few peers ever need. */
+#define FIRST_SLOTS SHARDS
+#define RING_STRIDE_BYTES(bytes) (sizeof(struct ring_memory) + (bytes) + RING_SLACK_BYTES)
+#define PEER_MEMORY_BYTES                                                       \
+	align_up(sizeof(struct peer_memory) +                                   \
+			 RING_STRIDE_BYTES(LARGE_RING_BYTES) * 2 * FIRST_SLOTS, \
+		 64 * KIB)
+#define MORE_RINGS_BYTES (RING_STRIDE_BYTES(SMALL_RING_BYTES) * 2 * (RING_SLOTS - FIRST_SLOTS))
 
 enum peer_state { PEER_CLOSED, PEER_CALLING, PEER_READY };
 enum cross_state { CROSS_UNTRIED, CROSS_WORKS, CROSS_REFUSED };
@@ -78,6 +80,7 @@ enum cross_state { CROSS_UNTRIED, CROSS_WORKS, CROSS_REFUSED };
 /* What is not atomic changes under the node's lock. */
 struct peer {
 	struct tables *tables;
+	struct heap_view heap;
 	struct peer_side *mine, *theirs;
 	unsigned int side;
 	uint32_t ring_bytes;
@@ -106,8 +109,9 @@ struct peer {
 	bool is_unwilling; /* it has turned our calls away for too long to be just busy */
 	bool is_other_user;
 	struct peer_memory *memory;
-	struct outbox *outboxes[SHARDS]
-			       [SHARDS]; /* by our shard and then theirs; under our shard's lock */
+	struct segment more_rings;
+	/* By our shard and then theirs, under our shard's lock. */
+	struct outbox *outboxes[SHARDS][SHARDS];
 	struct inbox *_Atomic inboxes[RING_SLOTS]; /* each under its shard's lock */
 };
 
@@ -119,20 +123,12 @@ extern struct list ready_peers;
 	     &(peer)->link != &ready_peers;                                            \
 	     (peer) = container_of((peer)->link.next, struct peer, link))
 
-/* The ring in that slot of the side that writes it. */
-static inline struct ring_memory *peer_ring(const struct peer *peer, const struct peer_side *writer,
-					    uint32_t slot)
-{
-	size_t side = (size_t)(writer - peer->memory->sides);
-
-	return (struct ring_memory *)(peer->memory->rings +
-				      side * RING_OFFSET_BYTES((size_t)RING_SLOTS) +
-				      RING_OFFSET_BYTES((size_t)slot));
-}
+/* The ring in that slot of the side that writes it; NULL if addresses are short. */
+struct ring_memory *peer_ring(struct peer *peer, const struct peer_side *writer, uint32_t slot);
 
 static inline uint32_t peer_ring_bytes(const struct peer *peer, uint32_t slot)
 {
-	return slot < SHARDS ? peer->ring_bytes : SMALL_RING_BYTES;
+	return slot < FIRST_SLOTS ? peer->ring_bytes : SMALL_RING_BYTES;
 }
 
 static inline uint32_t side_slots_used(struct peer_side *side)
@@ -142,9 +138,11 @@ static inline uint32_t side_slots_used(struct peer_side *side)
 
 /* These need the node's lock. The first makes the entry if need be; NULL if memory is short. */
 struct peer *peer_entry(uint32_t number);
-/* Brings a peer into service. A negative `tables_fd` makes this node its own peer. */
+/* Brings a peer into service. It may be this node itself. */
 bool peer_establish(struct peer *peer, int tables_fd, int memory_fd, uint32_t ring_bytes,
 		    unsigned int side);
+/* Returns the descriptor of memory for a new pair of peers, or -1. */
+int peer_make_memory(void);
 void peer_free_spares(struct peer *peer);
 void peer_close(struct peer *peer);
 void peers_free(bool mapped);

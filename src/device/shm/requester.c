@@ -39,9 +39,8 @@ bool shm_copy_fast(struct qp *qp, struct send_wqe *wqe, char *local)
 			 (struct ibv_sge){ wqe->remote_addr, bytes, wqe->rkey }, &remote) ||
 	    !(mapped = mapping_of(peer, &remote)) ||
 	    (rule->has_response
-		     ? guard_copy(peer, outbox_guard(route->outbox), warrant, local, mapped, bytes,
-				  0)
-		     : guard_copy(peer, outbox_guard(route->outbox), warrant, mapped, local, bytes,
+		     ? guard_copy(peer, route->outbox->guard, warrant, local, mapped, bytes, 0)
+		     : guard_copy(peer, route->outbox->guard, warrant, mapped, local, bytes,
 				  write_tail_bytes(remote.address + bytes, bytes))) != COPY_DONE)
 		return false;
 	qp->sq.next++;
@@ -99,8 +98,10 @@ static int take_step(struct qp *qp, struct send_wqe *wqe)
 	if ((wqe->flags & IBV_SEND_FENCE) && qp->sq.done != qp->sq.next)
 		return STEP_WAIT;
 
-	int result = (int)(sq_check_local(qp, wqe, &step.local) ?: route->failure);
+	int result = (int)sq_check_local(qp, wqe, &step.local);
 
+	step.local_is_bad = sq_fails_late(&qp->sq, wqe, (enum cause)result);
+	result = result && !step.local_is_bad ? result : (int)route->failure;
 	if (unlikely(result))
 		return result;
 	/* The responder's state is one of the things that the count vouches for. */
@@ -139,7 +140,7 @@ static void finish_request(struct qp *qp, const struct send_wqe *wqe)
 	route->careful = false;
 	qp->stall = (struct stall){ 0 };
 	qp->is_fast =
-		qp->state == IBV_QPS_RTS &&
+		qp->state == IBV_QPS_RTS && !qp->sq.is_fenced &&
 		(qp->type == IBV_QPT_RC || (qp->type == IBV_QPT_UC && !inspecting(INSPECT_CHECK)));
 	assert(awaits_ack || qp->sq.done == qp->sq.next);
 	qp->sq.next++;

@@ -110,20 +110,20 @@ static enum cause check_connection(const struct shared_qp *responder, const stru
 									      : CAUSE_PEER_PSN;
 }
 
-static bool aim_at_srq(struct route *route, struct tables *tables, uint32_t index)
+static bool aim_at_srq(struct route *route, struct peer *peer, uint32_t index)
 {
-	struct shared_srq *srq = &tables->srqs[index % MAX_SRQ];
+	struct shared_srq *srq = &peer->tables->srqs[index % MAX_SRQ];
 	uint32_t status = load_acquire(&srq->status);
 
 	route->address.srq = (uint16_t)(index % MAX_SRQ);
 	route->address.srq_epoch = status_epoch(status);
-	return status_state(status) && rq_view_init(&route->rq, tables, &srq->shape, &srq->rq);
+	return status_state(status) && rq_view_init(&route->rq, &peer->heap, &srq->shape, &srq->rq);
 }
 
 static bool aim_at_responder(struct qp *qp, struct outbox *outbox, struct shared_qp *responder)
 {
 	struct route *route = route_of(qp);
-	struct tables *tables = outbox->peer->tables;
+	struct peer *peer = outbox->peer;
 
 	if (route->outbox != outbox)
 		route->ring_mark = 0;
@@ -132,8 +132,8 @@ static bool aim_at_responder(struct qp *qp, struct outbox *outbox, struct shared
 	route->sink = responder->sink;
 	route->address.srq = NO_INDEX;
 	return responder->srq != NO_INDEX
-		       ? aim_at_srq(route, tables, responder->srq)
-		       : rq_view_init(&route->rq, tables, &responder->shape, &responder->rq);
+		       ? aim_at_srq(route, peer, responder->srq)
+		       : rq_view_init(&route->rq, &peer->heap, &responder->shape, &responder->rq);
 }
 
 static int bind_route(struct qp *qp)
@@ -203,7 +203,7 @@ static int aim_at_xrc_srq(struct qp *qp, uint32_t number)
 
 	const struct shared_srq *srq = &next->peer->tables->srqs[index_of(number)];
 
-	if (result || !aim_at_srq(route, next->peer->tables, index_of(number)) ||
+	if (result || !aim_at_srq(route, next->peer, index_of(number)) ||
 	    memcmp(&srq->domain, &route->responder->domain, sizeof(srq->domain)) != 0) {
 		route->address.srq = NO_INDEX;
 		route->rq.shared = NULL;

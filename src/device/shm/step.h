@@ -16,6 +16,7 @@ struct step {
 	uint32_t revocations; /* the peer's, from before the checks */
 	uint32_t position; /* of the receive that has been found, unless it is held already */
 	bool is_held;
+	bool local_is_bad; /* which a card finds only when the response comes */
 	struct extents local, remote;
 };
 

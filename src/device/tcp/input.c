@@ -67,7 +67,8 @@ static long read_once(struct stream *stream, bool *is_full)
 	size_t count = 0;
 
 	if (sink && !held && stream->payload_left > WHOLE_PAYLOAD_BYTES &&
-	    sink->locate(sink, stream->payload_left - TAIL_BYTES, &memory, &offset)) {
+	    sink->locate(sink, stream->payload_left - TAIL_BYTES, &memory, &offset) &&
+	    !extents_are_split(&memory)) {
 		direct = stream->payload_left - TAIL_BYTES;
 		count = extents_to_iovec(&memory, offset, direct, parts);
 	}

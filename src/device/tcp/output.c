@@ -103,7 +103,7 @@ char *stream_put(struct stream *stream, const struct frame *frame)
 void stream_put_memory(struct stream *stream, const struct frame *frame,
 		       const struct extents *memory, uint32_t offset)
 {
-	bool copies = frame->payload_bytes <= COPIED_BYTES;
+	bool copies = frame->payload_bytes <= COPIED_BYTES || extents_are_split(memory);
 	char *payload = put(stream, frame, copies ? frame->payload_bytes : 0);
 
 	if (payload && copies) {

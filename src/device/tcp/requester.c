@@ -98,6 +98,14 @@ static void send_part(struct tcp_conn *conn, const struct send_wqe *wqe,
 	conn->qp->sq.next++;
 }
 
+static enum cause check_next(struct qp *qp, struct extents *local)
+{
+	struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next);
+	enum cause cause = sq_check_local(qp, wqe, local);
+
+	return sq_fails_late(&qp->sq, wqe, cause) ? CAUSE_NONE : cause;
+}
+
 static bool fill(struct source *source)
 {
 	struct tcp_conn *conn = container_of(source, struct tcp_conn, requester.source);
@@ -109,7 +117,7 @@ static bool fill(struct source *source)
 
 		if (!stream_has_room(conn->requester.stream))
 			return true;
-		if (unlikely(sq_check_local(qp, wqe, &local)))
+		if (unlikely(check_next(qp, &local)))
 			break; /* it fails in tcp_transmit(), when it is the oldest */
 		send_part(conn, wqe, &local);
 	}
@@ -305,7 +313,7 @@ bool tcp_transmit(struct qp *qp, bool posting)
 	enum cause cause;
 
 	if (sq->done == sq->next && sq_may_advance(qp) &&
-	    unlikely(cause = sq_check_local(qp, sq_wqe(sq, sq->next), &local))) {
+	    unlikely(cause = check_next(qp, &local))) {
 		sq_fail(qp, cause);
 		return true;
 	}

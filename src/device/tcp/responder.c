@@ -65,7 +65,7 @@ static void refuse(struct tcp_conn *conn, const struct target *target, enum caus
 		send_nak(conn, status == IBV_WC_REM_ACCESS_ERR ? NAK_REMOTE_ACCESS
 			       : status == IBV_WC_REM_OP_ERR   ? NAK_REMOTE_OPERATION
 							       : NAK_INVALID_REQUEST);
-		responder_refuse(*target, cause, NULL);
+		responder_refuse(*target, conn->responder.request.opcode, cause, NULL);
 	}
 }
 
@@ -137,9 +137,8 @@ static enum cause respond(struct tcp_conn *conn, const struct target *target, co
 		return cause ?: CAUSE_PACKET_SEQUENCE;
 	if (is_atomic) {
 		memcpy(operands, payload, sizeof(operands));
-		response.original =
-			htole64(execute_atomic(request->opcode, extent_bytes(&memory),
-					       le64toh(operands[0]), le64toh(operands[1])));
+		response.original = htole64(responder_atomic(
+			request->opcode, &memory, le64toh(operands[0]), le64toh(operands[1])));
 	}
 	finish_request(responder);
 	responder->responses[responder->tail++ % MAX_RD_ATOMIC] = response;

@@ -51,6 +51,18 @@ struct extents {
 	struct extent at[MAX_SGE];
 };
 
+static inline bool extent_is_split(const struct extent *extent)
+{
+	return unlikely(extent->file & FILE_SPLIT);
+}
+
+/* split.c, for this node's own memory. */
+void split_copy(struct extent extent, char *flat, uint32_t bytes, bool writes)
+	__attribute__((cold));
+uint64_t split_atomic(struct extent extent, uint32_t opcode, uint64_t compare_add, uint64_t swap)
+	__attribute__((cold));
+
+/* Unless it is split. */
 static inline char *extent_bytes(const struct extent *extent)
 {
 	return (char *)(uintptr_t)extent->address;
@@ -75,9 +87,10 @@ static inline enum key_fault range_check(struct shared_mr *mr, uint32_t pd,
 					 struct extent *extent)
 {
 	bool is_known = load_acquire(&mr->key) == sge->lkey && sge->lkey;
+	uint32_t file = load_acquire(&mr->file);
 	uint64_t offset = sge->addr - mr->iova;
 
-	*extent = (struct extent){ mr->address + offset, sge->length, mr->file,
+	*extent = (struct extent){ mr->address + offset, sge->length, file,
 				   mr->file_offset + offset };
 	return likely(is_known) ? range_allows(mr, pd, access, sge->addr, sge->length)
 				: KEY_UNKNOWN;
@@ -125,6 +138,15 @@ static inline uint32_t copy_list(struct ibv_sge *to, const struct ibv_sge *from,
 	return (uint32_t)min_u64(length, UINT32_MAX);
 }
 
+static inline bool extents_are_split(const struct extents *list)
+{
+	bool any = false;
+
+	for (uint32_t i = 0; i < list->count; i++)
+		any |= extent_is_split(&list->at[i]);
+	return any;
+}
+
 /* Copies between `flat` and the part of a local list that starts at `offset`. */
 static inline void extents_copy(const struct extents *list, uint32_t offset, char *flat,
 				uint32_t bytes, bool into_list)
@@ -139,7 +161,11 @@ static inline void extents_copy(const struct extents *list, uint32_t offset, cha
 
 		uint32_t part = min_u32(extent->length - offset, bytes);
 
-		if (into_list)
+		if (extent_is_split(extent))
+			split_copy(
+				(struct extent){ extent->address + offset, .file = extent->file },
+				flat, part, into_list);
+		else if (into_list)
 			copy_bytes(extent_bytes(extent) + offset, flat, part);
 		else
 			copy_bytes(flat, extent_bytes(extent) + offset, part);

@@ -3,6 +3,7 @@
 
 #include "device/core/neighbour.h"
 #include "device/core/profile.h"
+#include "device/core/refusal.h"
 #include "device/verbs/sharding.h"
 
 #include <netinet/ip.h>
@@ -99,6 +100,9 @@ struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *path)
 	*ah = (struct ah){ { .context = pd->context, .pd = pd }, *path };
 	node_lock();
 	error = device_check_path(device, &ah->path);
+	if (!error && to_context(pd->context)->ah_count == MAX_AH)
+		error = shortage(ENOMEM, "the context has max_ah address handles, %u", MAX_AH);
+	to_context(pd->context)->ah_count += !error;
 	if (!error && !device_is_roce(device) && link_for_path(device, &ah->path)->is_wire)
 		shard_gather_datagrams();
 	to_pd(pd)->users += !error;
@@ -112,6 +116,7 @@ struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *path)
 int ah_destroy(struct ibv_ah *ah)
 {
 	node_lock();
+	to_context(ah->context)->ah_count--;
 	to_pd(ah->pd)->users--;
 	node_unlock();
 	free(to_ah(ah));

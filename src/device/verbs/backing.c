@@ -110,6 +110,13 @@ static bool find_mapping(uintptr_t address, struct map_query *map)
 	return found;
 }
 
+uintptr_t backing_mapping_end(uintptr_t address)
+{
+	struct map_query map;
+
+	return find_mapping(address, &map) ? map.end : 0;
+}
+
 /* /proc/self/map_files would give the file at once, but only to root. */
 static void find_descriptor(struct backing *backing, size_t length)
 {

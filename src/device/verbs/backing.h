@@ -16,6 +16,8 @@ struct backing {
 void backing_start(void);
 void backing_stop(void);
 void backing_find(struct backing *backing, uintptr_t address, size_t length);
+/* Of the mapping that holds the address, or 0. */
+uintptr_t backing_mapping_end(uintptr_t address);
 
 /* file.c, under the node's lock. An id is 0 for memory that cannot be mapped. */
 uint32_t file_hold(const struct backing *backing);

@@ -8,6 +8,8 @@ struct channel {
 	uint32_t generation;
 	struct lock lock; /* for `cqs`; it is taken after the node's */
 	struct list cqs;
+	uint64_t spin_ns;
+	_Atomic uint32_t spin_skips, spin_penalty; /* see spin_for_event() */
 };
 
 static inline struct channel *to_channel(struct ibv_comp_channel *channel)

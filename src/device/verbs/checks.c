@@ -25,14 +25,23 @@ enum cause check_window(struct tables *tables, const struct shared_qp *qp, uint3
 	return CAUSE_NONE;
 }
 
+enum cause check_receive_length(const struct rq_view *rq, uint32_t slot, uint32_t bytes)
+{
+	uint32_t capacity_bytes = rq_wqe(rq, slot)->capacity_bytes;
+
+	return likely(bytes <= capacity_bytes)
+		       ? CAUSE_NONE
+		       : blame(CAUSE_RECEIVE_TOO_SHORT, (struct ibv_sge){ .length = bytes }, 0,
+			       capacity_bytes);
+}
+
 enum cause check_receive(struct tables *tables, const struct rq_view *rq, uint32_t slot,
 			 uint32_t bytes, struct extents *memory)
 {
 	const struct recv_wqe *wqe = rq_wqe(rq, slot);
 
-	if (unlikely(bytes > wqe->capacity_bytes))
-		return blame(CAUSE_RECEIVE_TOO_SHORT, (struct ibv_sge){ .length = bytes }, 0,
-			     wqe->capacity_bytes);
+	if (check_receive_length(rq, slot, bytes))
+		return CAUSE_RECEIVE_TOO_SHORT;
 	return list_check(tables, rq->pd, wqe->sge, min_u32(wqe->num_sge, rq->max_sge), bytes,
 			  IBV_ACCESS_LOCAL_WRITE, memory)
 		       ? CAUSE_NONE

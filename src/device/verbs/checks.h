@@ -50,6 +50,7 @@ check_access(struct tables *tables, const struct shared_qp *qp, uint32_t pd,
 }
 
 /* For the first `bytes` of a message that lands in a receive. */
+enum cause check_receive_length(const struct rq_view *rq, uint32_t slot, uint32_t bytes);
 enum cause check_receive(struct tables *tables, const struct rq_view *rq, uint32_t slot,
 			 uint32_t bytes, struct extents *memory);
 

@@ -16,6 +16,9 @@
 /* An operation that is left out makes its inline verb fail with EOPNOTSUPP. */
 static const struct verbs_context operations = {
 	.query_port = query_port,
+	.alloc_parent_domain = pd_alloc_parent,
+	.alloc_td = td_alloc,
+	.dealloc_td = td_dealloc,
 	.query_rt_values = query_clock,
 	.create_cq_ex = cq_create_ex,
 	.query_device_ex = query_device_ex,

@@ -6,6 +6,7 @@
 struct context {
 	struct list link; /* among all that are open */
 	uint32_t generation;
+	uint32_t pd_count, ah_count; /* under the node's lock */
 	struct list events; /* asynchronous events not yet read */
 	/*
 	 * Programs built against a newer rdma-core find a longer verbs_context by growing downwards

@@ -130,8 +130,9 @@ static int check_attr(struct ibv_context *context, const struct ibv_cq_init_attr
 		return refusal(EINVAL, "the channel was made in another ibv_context");
 	if (attr->channel && to_channel(attr->channel)->generation != node.generation)
 		return EIO;
-	if ((attr->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
-	    (attr->comp_mask && (attr->flags & ~flags)) ||
+	if ((attr->comp_mask &
+	     ~(uint32_t)(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
+	    ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) && (attr->flags & ~flags)) ||
 	    (attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMP_FLAGS)))
 		return refusal(EOPNOTSUPP,
 			       "comp_mask, flags or wc_flags asks for what the device lacks");
@@ -259,7 +260,7 @@ static void withdraw(struct cq *cq)
 		lock_take(&to_channel(cq->ibv.channel)->lock);
 		atomic_fetch_and(&cq->shared->notify, ~CQ_ARMED);
 		for (uint32_t unread = cq_unread_events(cq); unread; unread--)
-			tally_retract(cq->ibv.channel->fd);
+			tally_take(cq->ibv.channel->fd);
 		list_remove(&cq->channel_link);
 		lock_drop(&to_channel(cq->ibv.channel)->lock);
 		cq->ibv.channel->refcnt--;
@@ -283,14 +284,15 @@ int cq_destroy(struct ibv_cq *ibv)
 	if (!node_enter(cq->generation))
 		return failure(EIO);
 
-	bool used = cq->users;
+	int error = check_handle(&node.cqs, ibv->handle, cq);
 
-	if (!used)
+	if (!error && cq->users)
+		error = refusal(EBUSY, "QPs or SRQs still complete to the CQ; destroy them first");
+	if (!error)
 		withdraw(cq);
 	node_unlock();
-	if (used)
-		return failure(
-			refusal(EBUSY, "QPs or SRQs still complete to the CQ; destroy them first"));
+	if (error)
+		return failure(error);
 	events_await_acks(&cq->completion_events);
 	events_await_acks(&cq->async_events);
 	free_cq(cq);

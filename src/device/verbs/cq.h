@@ -90,7 +90,8 @@ static inline struct ibv_wc *cq_begin(struct cq *cq)
 }
 
 /* `sq` is the queue of a send request, which sq->done has just passed; else NULL. */
-static inline void cq_commit(struct cq *cq, struct ibv_wc *wc, struct sq *sq, bool solicited)
+static inline __attribute__((always_inline)) void cq_commit(struct cq *cq, struct ibv_wc *wc,
+							    struct sq *sq, bool solicited)
 {
 	struct cqe *cqe = container_of(wc, struct cqe, wc);
 

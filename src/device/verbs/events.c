@@ -46,7 +46,7 @@ void events_discard(struct ibv_context *context, const struct event_source *sour
 		list_remove(link);
 		free(event);
 		if (source)
-			tally_retract(context->async_fd);
+			tally_take(context->async_fd);
 	}
 }
 
@@ -74,7 +74,10 @@ int events_get(struct ibv_context *context, struct ibv_async_event *ibv)
 
 void events_acknowledge(struct event_source *source, uint32_t count)
 {
-	atomic_fetch_add(&source->acknowledged, count);
+	uint32_t acknowledged = atomic_fetch_add(&source->acknowledged, count) + count;
+
+	if (inspecting(INSPECT_CHECK) && (int32_t)(acknowledged - source->delivered) > 0)
+		explain_excess_acknowledgements(acknowledged - source->delivered);
 	if (likely(!atomic_load(&ack_waiters)))
 		return;
 	pthread_mutex_lock(&ack_mutex);

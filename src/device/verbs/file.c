@@ -36,7 +36,7 @@ uint32_t file_hold(const struct backing *backing)
 
 	if (fd < 0)
 		return 0;
-	serial = serial % (UINT32_MAX / MAX_FILES) + 1;
+	serial = serial % (FILE_SPLIT / MAX_FILES - 1) + 1;
 	*vacant = (struct file){ serial * MAX_FILES + (uint32_t)(vacant - files), 1, *backing, NULL,
 				 false };
 	vacant->backing.fd = fd;

@@ -14,6 +14,7 @@ struct cq;
 struct envelope;
 struct finding;
 struct flow;
+struct mr;
 struct qp;
 struct rq;
 struct stack;
@@ -23,7 +24,8 @@ enum {
 	INSPECT_CHECK = 1 << 1,
 	INSPECT_TRACE = 1 << 2,
 	INSPECT_UNDECIDED = 1 << 3, /* the settings have yet to be read */
-	INSPECT_ANY = (1 << 4) - 1,
+	INSPECT_THREADS = 1 << 4, /* by the program's ThreadSanitizer */
+	INSPECT_ANY = (1 << 5) - 1,
 };
 
 extern __attribute__((visibility("hidden"))) _Atomic uint32_t inspection;
@@ -126,11 +128,17 @@ void check_completions(struct cq *cq, uint32_t wanted);
 void explain_failed_request(struct qp *qp, enum cause cause, enum ibv_wc_status status);
 /* The unreliable request at sq.next has come to nothing. */
 void explain_lost_request(struct qp *qp, enum cause cause);
-void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num, enum cause cause);
+void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num, enum cause cause,
+			    enum ibv_wc_status status);
 void explain_dropped_message(struct qp *qp, enum cause cause, uint32_t source_qp_num);
 /* A peer's request ends the QP, and no receive tells of it. */
 void explain_refused_request(struct qp *qp, enum cause cause);
+/* A LOCAL_INV is about to free a window that another QP has bound. */
+void explain_foreign_invalidation(struct qp *qp);
+void explain_excess_acknowledgements(uint32_t excess);
 void explain_overrun(struct cq *cq);
+/* A request has reached memory, as it was registered, that is gone. False if no region has it. */
+bool check_unmapped(uintptr_t address, const struct mr *only);
 
 /* How long another thread gets to end a wait that this one cannot. */
 #define THREADS_TIMEOUT_NS (3 * UINT64_C(1000000000))

@@ -7,6 +7,7 @@
 #include "device/verbs/buffer.h"
 #include "device/verbs/hooks.h"
 #include "device/verbs/link.h"
+#include "device/verbs/pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -96,28 +97,30 @@ static int check_range(uintptr_t address, size_t length, uint64_t iova, unsigned
 static void publish(struct mr *mr, uint64_t iova, unsigned int access,
 		    const struct backing *backing)
 {
-	struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
+	struct shared_mr *shared = mr_shared(mr);
 
 	shared->pd = mr->ibv.pd->handle;
 	shared->access = access;
-	shared->file = file_hold(backing);
+	mr->file = file_hold(backing);
 	shared->file_offset = backing->offset_bytes;
 	shared->iova = iova;
 	shared->length = mr->ibv.length;
 	shared->address = (uintptr_t)mr->ibv.addr;
+	pages_hold(mr);
 	store_release(&shared->key, mr->ibv.lkey); /* acquired in range_check() */
 	to_pd(mr->ibv.pd)->users++;
 }
 
 static void withdraw(struct mr *mr)
 {
-	struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
+	struct shared_mr *shared = mr_shared(mr);
 
 	if (shared->access) /* else no message can be on its way into it */
 		links_take_in_all();
 	store_relaxed(&shared->key, 0);
 	links_call(revoke, mr->ibv.rkey);
-	file_release(shared->file);
+	pages_release(mr);
+	file_release(mr->file);
 	to_pd(mr->ibv.pd)->users--;
 }
 
@@ -202,7 +205,7 @@ int mr_deregister(struct ibv_mr *ibv)
 	if (!node_enter(mr->generation))
 		return failure(EIO);
 
-	int error = check_unbound(mr);
+	int error = check_handle(&node.mrs, ibv->handle, mr) ?: check_unbound(mr);
 
 	if (!error)
 		mr_end(mr);
@@ -254,7 +257,7 @@ static int reregister(struct mr *mr, int flags, const struct ibv_mr *given, unsi
 		return refusal(EINVAL,
 			       "the new range is empty, or the new PD is not of this context");
 
-	const struct shared_mr *shared = &node.tables->mrs[mr->ibv.handle];
+	const struct shared_mr *shared = mr_shared(mr);
 
 	return replace(mr, &wanted, moves ? (uintptr_t)wanted.addr : shared->iova,
 		       flags & IBV_REREG_MR_CHANGE_ACCESS ? access : shared->access);

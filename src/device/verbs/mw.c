@@ -79,9 +79,13 @@ int mw_dealloc(struct ibv_mw *ibv)
 
 	if (!node_enter(mw->generation))
 		return failure(EIO);
-	mw_end(mw);
+
+	int error = check_handle(&node.mws, ibv->handle, mw);
+
+	if (!error)
+		mw_end(mw);
 	node_unlock();
-	return 0;
+	return failure(error);
 }
 
 /* A request names its window by key, since the program may free that before the request's turn. */
@@ -114,18 +118,32 @@ static struct mr *find_region(const struct qp *qp, const struct binding *binding
 	return NULL;
 }
 
+static void follow(const struct mw *mw)
+{
+	const struct shared_mr *region = mr_shared(mw->mr);
+
+	shared_of(mw)->range.address = region->address + mw->offset_bytes;
+	store_release(&shared_of(mw)->range.file, load_relaxed(&region->file));
+}
+
+void windows_follow(const struct mr *mr)
+{
+	table_for_each(struct mw, mw, &node.mws)
+		if (mw->mr == mr)
+			follow(mw);
+}
+
 static void publish(struct mw *mw, const struct qp *qp, const struct binding *binding)
 {
-	const struct shared_mr *region = &node.tables->mrs[mw->mr->ibv.handle];
+	const struct shared_mr *region = mr_shared(mw->mr);
 	struct shared_mr *range = &shared_of(mw)->range;
-	uint64_t offset = binding->address - region->iova;
 
+	mw->offset_bytes = binding->address - region->iova;
 	shared_of(mw)->qp = mw->ibv.type == IBV_MW_TYPE_2 ? index_of(qp->number) : NO_INDEX;
 	range->pd = qp->pd;
 	range->access = binding->access;
-	range->file = region->file;
-	range->file_offset = region->file_offset + offset;
-	range->address = region->address + offset;
+	range->file_offset = region->file_offset + mw->offset_bytes;
+	follow(mw);
 	range->iova = binding->access & IBV_ACCESS_ZERO_BASED ? 0 : binding->address;
 	range->length = binding->length;
 	store_release(&range->key, binding->rkey); /* acquired in range_check() */
@@ -159,6 +177,8 @@ static enum cause invalidate(struct qp *qp, uint32_t key)
 
 	if (!mw || shared_of(mw)->last_key != key || mw->ibv.type != IBV_MW_TYPE_2)
 		return CAUSE_LOCAL_INVALIDATION;
+	if (mw->mr && shared_of(mw)->qp != index_of(qp->number))
+		IF_CHECKING(explain_foreign_invalidation(qp));
 	unbind(mw);
 	return CAUSE_NONE;
 }

@@ -6,6 +6,7 @@ struct mw {
 	struct ibv_mw ibv; /* its handle is its index in the tables; its rkey is the program's */
 	uint32_t generation;
 	struct mr *mr; /* while it is bound */
+	uint64_t offset_bytes; /* in that region */
 };
 
 struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type);
@@ -15,6 +16,9 @@ int mw_dealloc(struct ibv_mw *mw);
 
 /* Ends and frees the window. */
 void mw_end(struct mw *mw);
+
+/* The region has moved, or become split or whole. */
+void windows_follow(const struct mr *mr);
 
 /* Carries out a bind or a local invalidation. */
 enum cause mw_execute(struct qp *qp, const struct send_wqe *wqe);

@@ -10,15 +10,54 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct ibv_pd *pd_alloc(struct ibv_context *context)
+static void count_uses(const struct pd *pd, int change)
 {
-	static _Atomic uint32_t last_handle;
-	struct pd *pd = calloc(1, sizeof(*pd));
+	if (pd->protection)
+		pd->protection->users += (uint32_t)change;
+	else
+		to_context(pd->ibv.context)->pd_count += (uint32_t)change;
+	if (pd->td)
+		pd->td->users += (uint32_t)change;
+}
+
+static struct ibv_pd *make_pd(struct ibv_context *context, struct pd *protection, struct td *td)
+{
+	static uint32_t last_handle;
+	struct pd *pd = malloc(sizeof(*pd));
 
 	if (!pd)
 		return NULL;
-	pd->ibv = (struct ibv_pd){ context, atomic_fetch_add(&last_handle, 1) + 1 };
-	return &pd->ibv;
+	node_lock();
+
+	uint32_t handle = protection ? protection->handle : ++last_handle;
+	bool is_full = !protection && to_context(context)->pd_count == MAX_PD;
+
+	*pd = (struct pd){ { context, handle }, handle, 0, protection, td };
+	count_uses(pd, !is_full);
+	node_unlock();
+	if (!is_full)
+		return &pd->ibv;
+	free(pd);
+	return null_failure(shortage(ENOMEM, "the context has max_pd PDs, %u", MAX_PD));
+}
+
+struct ibv_pd *pd_alloc(struct ibv_context *context)
+{
+	return make_pd(context, NULL, NULL);
+}
+
+/* The device's queues lie in memory that peers map, so a program's allocator is never asked. */
+struct ibv_pd *pd_alloc_parent(struct ibv_context *context,
+			       struct ibv_parent_domain_init_attr *attr)
+{
+	if (attr->comp_mask & ~(uint32_t)(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+					  IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT))
+		return null_failure(EOPNOTSUPP);
+	if (!attr->pd || attr->pd->context != context || (attr->td && attr->td->context != context))
+		return null_failure(refusal(EINVAL, "pd is not given, or pd or td was made in "
+						    "another ibv_context"));
+	return make_pd(context, to_pd(attr->pd),
+		       attr->td ? container_of(attr->td, struct td, ibv) : NULL);
 }
 
 static bool in_use(const uint32_t *users)
@@ -35,10 +74,36 @@ int pd_dealloc(struct ibv_pd *ibv)
 {
 	struct pd *pd = to_pd(ibv);
 
+	if (ibv->handle != pd->handle)
+		return failure(refuse_handle(ibv->handle));
 	if (in_use(&pd->users))
-		return failure(refusal(EBUSY, "the PD still has memory regions, windows, QPs, SRQs "
-					      "or address handles; destroy them first"));
+		return failure(refusal(EBUSY,
+				       "the PD still has memory regions, windows, QPs, SRQs, "
+				       "address handles or parent domains; destroy them first"));
+	node_lock();
+	count_uses(pd, -1);
+	node_unlock();
 	free(pd);
+	return 0;
+}
+
+struct ibv_td *td_alloc(struct ibv_context *context, struct ibv_td_init_attr *attr)
+{
+	struct td *td = attr->comp_mask ? null_failure(EOPNOTSUPP) : calloc(1, sizeof(*td));
+
+	if (!td)
+		return NULL;
+	td->ibv.context = context;
+	return &td->ibv;
+}
+
+int td_dealloc(struct ibv_td *ibv)
+{
+	struct td *td = container_of(ibv, struct td, ibv);
+
+	if (in_use(&td->users))
+		return failure(refusal(EBUSY, "parent domains still have it; free them first"));
+	free(td);
 	return 0;
 }
 

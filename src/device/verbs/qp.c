@@ -312,12 +312,16 @@ int qp_destroy(struct ibv_qp *ibv)
 
 	if (!node_enter(qp->generation))
 		return failure(EIO);
-	if (multicast_has(qp)) {
-		node_unlock();
-		return failure(refusal(EBUSY, "the QP is in a multicast group; detach it first"));
-	}
-	withdraw(qp);
+
+	int error = check_handle(&node.qps, ibv->handle, qp);
+
+	if (!error && multicast_has(qp))
+		error = refusal(EBUSY, "the QP is in a multicast group; detach it first");
+	if (!error)
+		withdraw(qp);
 	node_unlock();
+	if (error)
+		return failure(error);
 	events_await_acks(&qp->events);
 	free_qp(qp);
 	return 0;

@@ -97,8 +97,10 @@ static inline char *sq_local_bytes(const struct qp *qp, struct send_wqe *wqe, ui
 
 	if (wqe->flags & IBV_SEND_INLINE)
 		return (char *)wqe->sge;
-	return likely(wqe->num_sge == 1 && !range_check(mr_of_key(node.tables, wqe->sge->lkey),
-							qp->pd, wqe->sge, access, &memory))
+	return likely(wqe->num_sge == 1 &&
+		      !range_check(mr_of_key(node.tables, wqe->sge->lkey), qp->pd, wqe->sge, access,
+				   &memory) &&
+		      !extent_is_split(&memory))
 		       ? extent_bytes(&memory)
 		       : NULL;
 }

@@ -51,9 +51,28 @@ void responder_fail_receive(struct target to, uint32_t slot, enum ibv_wc_status 
 		     NULL);
 }
 
-void responder_refuse(struct target to, enum cause cause, const uint32_t *slot)
+bool responder_is_too_long(const struct srq *srq, uint32_t bytes)
 {
-	enum ibv_wc_status status = consequences[cause].receive;
+	uint32_t position, slot;
+
+	return rq_peek(&srq->rq.view, &position, &slot) &&
+	       check_receive_length(&srq->rq.view, slot, bytes);
+}
+
+/* Of the receive that a refused request takes; 0 if it takes none. */
+static enum ibv_wc_status receive_status(const struct target *to, uint32_t opcode, enum cause cause)
+{
+	if (to->qp && to->qp->type == IBV_QPT_UD && cause == CAUSE_RECEIVE_TOO_SHORT)
+		return 0;
+	if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM && to->qp && to->qp->type == IBV_QPT_RC &&
+	    consequences[cause].requester == IBV_WC_REM_ACCESS_ERR)
+		return IBV_WC_LOC_ACCESS_ERR;
+	return consequences[cause].receive;
+}
+
+void responder_refuse(struct target to, uint32_t opcode, enum cause cause, const uint32_t *slot)
+{
+	enum ibv_wc_status status = receive_status(&to, opcode, cause);
 	uint32_t next = 0;
 
 	assert(cause >= FIRST_REMOTE_CAUSE && cause < CAUSE_COUNT);
@@ -67,13 +86,14 @@ void responder_refuse(struct target to, enum cause cause, const uint32_t *slot)
 	    responder_take_receive(&to, 0, &next))
 		slot = &next;
 	if (status && slot) {
-		IF_CHECKING(explain_failed_receive(target_rq(&to), *slot, to.qp_num, cause));
+		IF_CHECKING(
+			explain_failed_receive(target_rq(&to), *slot, to.qp_num, cause, status));
 		responder_fail_receive(to, *slot, status);
 	}
 	if (!to.qp)
 		return;
 	stats_add(to.qp->stats, STATS_QP_ERRORS, 1);
-	if (!status) {
+	if (!consequences[cause].receive && !slot) {
 		IF_CHECKING(explain_refused_request(to.qp, cause));
 		qp_raise(to.qp, consequences[cause].event);
 	}

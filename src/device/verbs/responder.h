@@ -118,7 +118,8 @@ RESPONDER_INLINE enum cause responder_place(const struct rq *rq, uint32_t slot,
 
 	if (unlikely(wqe->num_sge != 1 || (uint64_t)offset_bytes + bytes > wqe->capacity_bytes ||
 		     range_check(mr_of_key(node.tables, wqe->sge->lkey), rq->view.pd, wqe->sge,
-				 IBV_ACCESS_LOCAL_WRITE, &memory)))
+				 IBV_ACCESS_LOCAL_WRITE, &memory) ||
+		     extent_is_split(&memory)))
 		return responder_scatter(rq, slot, offset_bytes, payload, bytes);
 	copy_bytes(extent_bytes(&memory) + offset_bytes, payload, bytes);
 	return CAUSE_NONE;
@@ -178,7 +179,10 @@ RESPONDER_INLINE enum cause responder_execute(const struct target *to,
 			return cause;
 		if (completes && !responder_take_receive(to, 0, &slot))
 			return CAUSE_NO_RECEIVE;
-		write_in_order(extent_bytes(&memory), request->payload, request->bytes);
+		if (extent_is_split(&memory))
+			split_copy(memory, (char *)request->payload, request->bytes, true);
+		else
+			write_in_order(extent_bytes(&memory), request->payload, request->bytes);
 	} else {
 		if (!responder_take_receive(to, request->offset_bytes, &slot))
 			return CAUSE_NO_RECEIVE;
@@ -201,9 +205,10 @@ void responder_fail_receive(struct target to, uint32_t slot, enum ibv_wc_status 
 
 /*
  * What a cause does to the responder: UC and UD drop the message unless its receive is at fault,
- * and otherwise the QP fails. `slot` is the receive's, or NULL for the one that is next.
+ * and otherwise the QP fails. A datagram is also dropped if it is too long, since anyone may send
+ * one. `slot` is the receive's, or NULL for the one that is next.
  */
-void responder_refuse(struct target to, enum cause cause, const uint32_t *slot);
+void responder_refuse(struct target to, uint32_t opcode, enum cause cause, const uint32_t *slot);
 
 /* Returns the word's old value. */
 static inline uint64_t execute_atomic(uint32_t opcode, void *address, uint64_t compare_add,
@@ -217,11 +222,22 @@ static inline uint64_t execute_atomic(uint32_t opcode, void *address, uint64_t c
 	return compare_add;
 }
 
+static inline uint64_t responder_atomic(uint32_t opcode, const struct extent *word,
+					uint64_t compare_add, uint64_t swap)
+{
+	return extent_is_split(word)
+		       ? split_atomic(*word, opcode, compare_add, swap)
+		       : execute_atomic(opcode, extent_bytes(word), compare_add, swap);
+}
+
 struct datagram {
 	uint32_t qkey;
 	struct arrival arrival;
 	const void *grh; /* or NULL */
 };
+
+/* For the SRQ's next receive, which is not taken. */
+bool responder_is_too_long(const struct srq *srq, uint32_t bytes);
 
 /* Puts a SEND in the next receive of a UD QP that is ready, or drops it. */
 RESPONDER_INLINE void responder_take_datagram(const struct target *to, struct request request,
@@ -234,11 +250,13 @@ RESPONDER_INLINE void responder_take_datagram(const struct target *to, struct re
 	request.offset_bytes = GRH_BYTES;
 	if (unlikely(datagram->qkey != to->qp->attr.qkey))
 		cause = blame(CAUSE_QKEY, (struct ibv_sge){ .lkey = datagram->qkey }, 0, 0);
+	else if (to->srq && responder_is_too_long(to->srq, GRH_BYTES + request.bytes))
+		cause = CAUSE_RECEIVE_TOO_SHORT;
 	else if (likely(responder_take_receive(to, 0, &slot)))
 		cause = responder_place(target_rq(to), slot, GRH_BYTES, request.payload,
 					request.bytes);
 	if (unlikely(cause)) {
-		responder_refuse(*to, cause, NULL);
+		responder_refuse(*to, IBV_WR_SEND, cause, NULL);
 		return;
 	}
 	if (datagram->grh)

@@ -27,18 +27,16 @@ static uint32_t total_bytes(const struct rq_shape *shape)
 	return index_bytes(shape) + shape->slots * stride_bytes(shape);
 }
 
-bool rq_view_init(struct rq_view *view, struct tables *tables, const struct rq_shape *published,
+bool rq_view_init(struct rq_view *view, struct heap_view *heap, const struct rq_shape *published,
 		  struct shared_rq *shared)
 {
 	struct rq_shape shape = *published;
+	char *start = !shape.slots || shape.slots > MAX_WR || shape.max_sge > MAX_SGE
+			      ? NULL
+			      : heap_bytes_at(heap, shape.offset_bytes, total_bytes(&shape));
 
-	if (!shape.slots || shape.slots > MAX_WR || shape.max_sge > MAX_SGE ||
-	    shape.offset_bytes % HEAP_UNIT_BYTES ||
-	    shape.offset_bytes > HEAP_BYTES - total_bytes(&shape))
+	if (!start)
 		return false;
-
-	char *start = tables->heap + shape.offset_bytes;
-
 	*view = (struct rq_view){
 		.shared = shared,
 		.wqes = start + index_bytes(&shape),
@@ -67,14 +65,18 @@ int rq_init(struct rq *rq, uint32_t depth, struct rq_shape *shape, struct shared
 
 	shape->slots = power_of_two(depth);
 	*rq = (struct rq){ .depth = depth, .posted = start, .retired = start };
+
+	int error = heap_take(&node.heap, node.tables_fd, total_bytes(shape), &shape->offset_bytes);
+
+	if (error)
+		return error;
+	rq->heap_offset_bytes = shape->offset_bytes;
+	rq->heap_bytes = total_bytes(shape);
 	if ((shape->is_srq && !(rq->free_slots = malloc(depth * sizeof(*rq->free_slots)))) ||
-	    !heap_take(&node.heap, total_bytes(shape), &shape->offset_bytes)) {
+	    !rq_view_init(&rq->view, &node.heap_view, shape, shared)) {
 		rq_free(rq);
 		return ENOMEM;
 	}
-	rq->heap_offset_bytes = shape->offset_bytes;
-	rq->heap_bytes = total_bytes(shape);
-	rq_view_init(&rq->view, node.tables, shape, shared);
 	for (uint32_t i = 0; shape->is_srq && i < shape->slots; i++)
 		store_relaxed(&rq->view.claims[i], NOT_POSTED);
 	for (uint32_t i = 0; shape->is_srq && i < depth; i++)

@@ -7,6 +7,7 @@
  * claim names the connection, so that the receive can be found again if either end fails.
  */
 #pragma once
+#include "device/core/heap.h"
 #include "device/verbs/access.h"
 
 struct stack;
@@ -41,8 +42,8 @@ struct rq {
 	const struct stack **stacks; /* by slot, where the checker saw it posted; or NULL */
 };
 
-/* False if the shape, which may be a peer's, makes no sense. */
-bool rq_view_init(struct rq_view *view, struct tables *tables, const struct rq_shape *shape,
+/* False if the shape, which may be a peer's, makes no sense, or if addresses are short. */
+bool rq_view_init(struct rq_view *view, struct heap_view *heap, const struct rq_shape *shape,
 		  struct shared_rq *shared);
 
 static inline struct recv_wqe *rq_wqe(const struct rq_view *view, uint32_t slot)

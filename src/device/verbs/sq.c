@@ -89,7 +89,8 @@ static bool next_is_local(const struct sq *sq)
 
 bool sq_may_advance(struct qp *qp)
 {
-	return next_is_due(qp) && !next_is_local(&qp->sq);
+	return next_is_due(qp) && !next_is_local(&qp->sq) &&
+	       (!qp->sq.is_fenced || qp->sq.done == qp->sq.next);
 }
 
 /* An error completes even when the request was not signalled. */
@@ -111,6 +112,7 @@ void sq_flush(struct qp *qp)
 		complete_with_error(qp, IBV_WC_WR_FLUSH_ERR);
 	qp->sq.next = qp->sq.head;
 	qp->sq.held = 0;
+	qp->sq.is_fenced = false;
 	qp->stall = (struct stall){ 0 };
 	list_remove(&qp->waiting_link);
 }

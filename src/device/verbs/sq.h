@@ -54,6 +54,7 @@ struct sq {
 	uint32_t depth, mask, stride_bytes, max_sge, max_inline_bytes;
 	uint32_t opcodes; /* as bits */
 	uint8_t forced_flags; /* IBV_SEND_SIGNALED with sq_sig_all */
+	bool is_fenced; /* every request is, until the queue is flushed */
 	char *wqes;
 };
 
@@ -74,6 +75,13 @@ void sq_free(struct sq *sq);
 
 /* Checks a request's own length and memory. */
 enum cause sq_check_local(struct qp *qp, struct send_wqe *wqe, struct extents *local);
+
+/* A READ or an atomic goes out before its local key is looked at, but nothing follows it. */
+static inline bool sq_fails_late(struct sq *sq, const struct send_wqe *wqe, enum cause cause)
+{
+	return cause == CAUSE_LOCAL_KEY && opcode_rules[wqe->opcode].has_response &&
+	       (sq->is_fenced = true);
+}
 
 /* Puts part of the response to a READ or an atomic in the request's memory. */
 enum cause sq_place_response(struct qp *qp, struct send_wqe *wqe, uint32_t offset_bytes,

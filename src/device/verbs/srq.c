@@ -226,13 +226,15 @@ int srq_destroy(struct ibv_srq *ibv)
 	if (!node_enter(srq->generation))
 		return failure(EIO);
 
-	bool used = srq->users;
+	int error = check_handle(&node.srqs, ibv->handle, srq);
 
-	if (!used)
+	if (!error && srq->users)
+		error = refusal(EBUSY, "QPs still use the SRQ; destroy them first");
+	if (!error)
 		withdraw(srq);
 	node_unlock();
-	if (used)
-		return failure(refusal(EBUSY, "QPs still use the SRQ; destroy them first"));
+	if (error)
+		return failure(error);
 	events_await_acks(&srq->events);
 	free(srq);
 	return 0;

@@ -69,6 +69,7 @@ void qp_reset(struct qp *qp)
 	qp->sq.next = qp->sq.done = qp->sq.head;
 	store_release(&qp->sq.freed, qp->sq.head);
 	qp->sq.held = 0;
+	qp->sq.is_fenced = false;
 	inspect_reset(qp);
 	qp->established = false;
 	if (qp->send_cq)

@@ -115,6 +115,11 @@ static enum ibv_wc_status refuse(struct model *model, const struct script *scrip
 	return status;
 }
 
+static bool can_fetch(const struct step *step)
+{
+	return buffer_allows(&step->local, IBV_ACCESS_LOCAL_WRITE);
+}
+
 static void run_atomic(struct model *model, const struct step *step, uint8_t *word)
 {
 	uint64_t old, new;
@@ -125,7 +130,8 @@ static void run_atomic(struct model *model, const struct step *step, uint8_t *wo
 	else
 		new = old == step->compare_add ? step->swap : old;
 	memcpy(word, &new, sizeof(new));
-	scatter(&model->requester, &step->local, (const uint8_t *)&old, sizeof(old));
+	if (can_fetch(step))
+		scatter(&model->requester, &step->local, (const uint8_t *)&old, sizeof(old));
 }
 
 static enum ibv_wc_status run_one_sided(struct model *model, const struct script *script,
@@ -137,25 +143,32 @@ static enum ibv_wc_status run_one_sided(struct model *model, const struct script
 
 	if (is_atomic(step->opcode) && remote.offset % 8)
 		return refuse(model, script, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
-	if (remote.length && !piece_allows(remote, remote_access_for(step->opcode)))
-		return refuse(model, script, IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
+	if (remote.length && !piece_allows(remote, remote_access_for(step->opcode))) {
+		if (step->opcode != WRITE_IMM || script->transport != RC ||
+		    remote.length > script->packet_bytes)
+			return refuse(model, script, IBV_WC_REM_ACCESS_ERR,
+				      IBV_EVENT_QP_ACCESS_ERR);
+		complete(&model->responder, model->receives_used++, IBV_WC_LOC_ACCESS_ERR);
+		model->responder.state = IBV_QPS_ERR;
+		return IBV_WC_REM_ACCESS_ERR;
+	}
 
 	if (is_atomic(step->opcode))
 		run_atomic(model, step, target);
-	else if (step->opcode == READ)
+	else if (step->opcode == READ && can_fetch(step))
 		scatter(&model->requester, &step->local, target, remote.length);
-	else
+	else if (step->opcode != READ)
 		gather(&model->requester, &step->local, target);
 	if (step->opcode == WRITE_IMM)
 		complete_receive(model, step);
-	return IBV_WC_SUCCESS;
+	return fetches(step->opcode) && !can_fetch(step) ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS;
 }
 
 static enum ibv_wc_status run_step(struct model *model, const struct script *script,
 				   const struct step *step)
 {
-	if (!(step->flags & IBV_SEND_INLINE) &&
-	    !buffer_allows(&step->local, fetches(step->opcode) ? IBV_ACCESS_LOCAL_WRITE : 0))
+	if (!(step->flags & IBV_SEND_INLINE) && !fetches(step->opcode) &&
+	    !buffer_allows(&step->local, 0))
 		return IBV_WC_LOC_PROT_ERR;
 	if (takes_a_receive(step->opcode) && model->receives_used == script->receive_count)
 		return script->transport == UC ? IBV_WC_SUCCESS : IBV_WC_RNR_RETRY_EXC_ERR;
@@ -171,7 +184,7 @@ static enum ibv_wc_status run_step(struct model *model, const struct script *scr
 static void allow_for_packets(struct model *model, const struct step *step,
 			      enum ibv_wc_status status)
 {
-	if (step->opcode == READ && status == IBV_WC_REM_ACCESS_ERR)
+	if (step->opcode == READ && status == IBV_WC_REM_ACCESS_ERR && can_fetch(step))
 		model->requester.undefined = &step->local;
 	if (step->opcode == WRITE_IMM && status == IBV_WC_RNR_RETRY_EXC_ERR) {
 		model->written = (struct buffer){

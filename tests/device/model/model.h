@@ -53,6 +53,8 @@ struct script {
 	struct step steps[MAX_STEPS];
 	struct buffer receives[MAX_STEPS];
 	int step_count, receive_count;
+	uint32_t packet_bytes; /* a longer message has its immediate in a later packet than its key
+				*/
 };
 
 struct model_end {

@@ -12,8 +12,6 @@ int main(void)
 	struct end a, b;
 
 	pair_open(&a, &b, (struct plan){ 0 });
-	/* What the device maps for the first message must not take the place of the page. */
-	require(!outcome_of(&a, request_for(&a, &b, IBV_WR_RDMA_WRITE, 8)));
 
 	char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_mr *mr = ibv_reg_mr(b.pd, page, 4096, IBV_ACCESS_LOCAL_WRITE);

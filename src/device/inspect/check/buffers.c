@@ -54,6 +54,10 @@ static inline bool sum_source(const struct qp *qp, const struct send_wqe *wqe, u
 			continue;
 		if (range_check(mr_of_key(node.tables, sge->lkey), qp->pd, sge, 0, &source))
 			return false;
+		if (extent_is_split(&source)) { /* which reports it if it is unmapped */
+			split_copy(source, &(char){ 0 }, 1, false);
+			return false;
+		}
 		*sum = add_to_sum(*sum, extent_bytes(&source), source.length);
 	}
 	return wqe->num_sge;
@@ -79,6 +83,8 @@ void check_new_request(struct qp *qp, uint32_t position)
 
 	if (opcode_rules[wqe->opcode].remote_access & ~IBV_ACCESS_REMOTE_READ)
 		store_relaxed(&qp->shared->writes, load_relaxed(&qp->shared->writes) + 2);
+	if (opcode_rules[wqe->opcode].has_response)
+		check_reads(qp, position);
 	request->summed = sum_source(qp, wqe, &request->sum);
 	request->peer_writes = peer_writes(qp);
 	request->receives_used = receives_of(qp)->retired;
@@ -289,7 +295,7 @@ void check_deregistration(const struct ibv_mr *mr)
 	report(FINDING_BUFFER_DEREGISTERED, stack_capture(), &reason);
 }
 
-bool check_unmapped(uintptr_t address)
+bool check_unmapped(uintptr_t address, const struct mr *only)
 {
 	const struct mr *holder = NULL;
 	const struct stack *stack = NULL;
@@ -297,9 +303,9 @@ bool check_unmapped(uintptr_t address)
 
 	table_for_each(struct mr, mr, &node.mrs) {
 		uint64_t offset = address - (uintptr_t)mr->ibv.addr;
-		uint64_t iova = node.tables->mrs[mr->ibv.handle].iova + offset;
+		uint64_t iova = mr_shared(mr)->iova + offset;
 
-		if (stack || offset >= mr->ibv.length)
+		if (stack || offset >= mr->ibv.length || (only && mr != only))
 			continue;
 		holder = mr;
 		stack = find_user(&reason, &(struct wanted){ mr->ibv.lkey, iova, iova });

@@ -66,14 +66,13 @@ void check_sleepers(uint64_t now_ns);
 /* buffers.c */
 void check_new_request(struct qp *qp, uint32_t position);
 void check_deregistration(const struct ibv_mr *mr);
-/* False if no region holds the address. */
-bool check_unmapped(uintptr_t address);
 void check_forget_requests(struct qp *qp);
 void check_forget_qps(void);
 
 /* queues.c */
 void check_new_receives(struct qp *qp, struct rq *rq, const struct ibv_recv_wr *wr);
 void check_cq_size(struct qp *qp, bool signals);
+void check_reads(const struct qp *qp, uint32_t position);
 void check_mtu(const struct qp *qp, uint32_t position);
 
 /* explain_cause.c: says a cause of a check that has just been made here, by its evidence. */

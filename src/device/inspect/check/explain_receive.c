@@ -11,11 +11,10 @@ static bool has_own_requester(const struct qp *qp)
 	       node_of(qp->attr.dest_qp_num) == node.number;
 }
 
-void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num, enum cause cause)
+void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num, enum cause cause,
+			    enum ibv_wc_status status)
 {
 	struct qp *qp = node_of(qp_num) == node.number ? qp_at(qp_num) : NULL;
-	enum ibv_wc_status status = consequences[cause].receive;
-	enum finding_kind kind = FINDING_BAD_RECEIVE;
 	struct reason reason = { 0 };
 
 	if (qp)
@@ -24,18 +23,13 @@ void explain_failed_receive(struct rq *rq, uint32_t slot, uint32_t qp_num, enum 
 		return;
 	say(&reason, "The receive with wr_id %#" PRIx64 " on QP %#x failed with %s (%d): ",
 	    rq_wqe(&rq->view, slot)->wr_id, qp_num, status_names[status], status);
-	if (cause != CAUSE_RECEIVE_TOO_SHORT) {
-		say_cause(&reason, cause);
-	} else if (qp && qp->type == IBV_QPT_UD) {
-		say(&reason, "it has %u bytes, and a datagram of %u needs 40 more, for a GRH",
-		    evidence.limit, evidence.range.length - GRH_BYTES);
-		kind = evidence.range.length - GRH_BYTES <= evidence.limit ? FINDING_NO_GRH_ROOM
-									   : kind;
-	} else {
+	if (cause == CAUSE_RECEIVE_TOO_SHORT)
 		say(&reason, "the message is longer than its %u bytes", evidence.limit);
-	}
+	else
+		say_cause(&reason, cause);
 	end_sentence(&reason);
-	report(kind, receive_stack(rq, slot), &reason);
+	report(consequences[cause].receive ? FINDING_BAD_RECEIVE : kind_of_refusal(cause),
+	       receive_stack(rq, slot), &reason);
 }
 
 void explain_dropped_message(struct qp *qp, enum cause cause, uint32_t source_qp_num)
@@ -54,6 +48,13 @@ void explain_dropped_message(struct qp *qp, enum cause cause, uint32_t source_qp
 		say(&reason, ": that has the Q_Key %#x, and the QP %#x", evidence.range.lkey,
 		    qp->attr.qkey);
 		kind = FINDING_MISADDRESSED;
+	} else if (cause == CAUSE_RECEIVE_TOO_SHORT) {
+		uint32_t bytes = evidence.range.length - GRH_BYTES;
+
+		say(&reason,
+		    ": its receive has %u bytes, and a datagram of %u needs 40 more, for a GRH",
+		    evidence.limit, bytes);
+		kind = bytes <= evidence.limit ? FINDING_NO_GRH_ROOM : FINDING_BAD_RECEIVE;
 	} else {
 		say(&reason, ": ");
 		say_cause(&reason, cause);

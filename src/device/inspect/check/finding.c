@@ -1,6 +1,7 @@
 /* Counting findings, holding back notes, and the verdict at exit. */
 #include "device/inspect/check/finding.h"
 
+#include "base/biased_lock.h"
 #include "base/clock.h"
 #include "base/settings.h"
 #include "device/inspect/check/check.h"
@@ -33,6 +34,7 @@ static uint32_t depth;
 void check_lock(void)
 {
 	pthread_mutex_lock(&mutex);
+	own_plain_locks++;
 	if (!depth++)
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 }
@@ -41,6 +43,7 @@ void check_unlock(void)
 {
 	if (!--depth)
 		pthread_setcancelstate(cancel_state, NULL);
+	own_plain_locks--;
 	pthread_mutex_unlock(&mutex);
 }
 

@@ -107,3 +107,33 @@ void check_mtu(const struct qp *qp, uint32_t position)
 	    qp->attr.dest_qp_num);
 	report(FINDING_MTU_MISMATCH, request_stack(qp, position), &reason);
 }
+
+/* A card has up to max_rd_atomic under way, of those that the program has not seen complete. */
+void check_reads(const struct qp *qp, uint32_t position)
+{
+	const struct shared_qp *peer = known_responder(qp) ?: find_shared_qp(qp->attr.dest_qp_num);
+	uint32_t allowed = peer ? peer->max_dest_rd_atomic : 0, count = 0;
+
+	if (!allowed || allowed >= qp->attr.max_rd_atomic)
+		return;
+	for (uint32_t at = position + 1; at-- != load_relaxed(&qp->sq.freed) && count <= allowed;) {
+		count += opcode_rules[sq_wqe(&qp->sq, at)->opcode].has_response;
+		if (sq_wqe(&qp->sq, at)->flags & IBV_SEND_FENCE)
+			break;
+	}
+	if (count > allowed)
+		reportf(FINDING_TOO_MANY_READS, request_stack(qp, position),
+			"QP %#x has more READs and atomics in flight than the %u that its peer's "
+			"max_dest_rd_atomic allows, which a card may refuse. Lower max_rd_atomic "
+			"from "
+			"%u to that.",
+			qp->number, allowed, qp->attr.max_rd_atomic);
+}
+
+void explain_foreign_invalidation(struct qp *qp)
+{
+	reportf(FINDING_FOREIGN_INVALIDATION, request_stack(qp, qp->sq.done),
+		"A LOCAL_INV on QP %#x frees a window that another QP has bound, which a card may "
+		"refuse. Post it on the QP that bound the window.",
+		qp->number);
+}

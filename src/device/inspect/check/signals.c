@@ -1,6 +1,7 @@
 /*
  * The checker's signal handlers, which pass on what is not theirs. A card holds on to pages that
- * the program unmaps, where this device would crash; and a program that crashes is owed the notes.
+ * a raw system call unmaps, where this device would crash; and a program that crashes is owed the
+ * notes.
  */
 #include "device/inspect/check/check.h"
 
@@ -18,7 +19,7 @@ static bool replace_page(const siginfo_t *info)
 	size_t page_bytes = (size_t)getpagesize();
 	uintptr_t address = (uintptr_t)info->si_addr;
 
-	if (info->si_code != SEGV_MAPERR || !visit.site || !check_unmapped(address))
+	if (info->si_code != SEGV_MAPERR || !visit.site || !check_unmapped(address, NULL))
 		return false;
 	replaced_pages++;
 	return mmap((void *)(address & ~(page_bytes - 1)), page_bytes, PROT_READ | PROT_WRITE,

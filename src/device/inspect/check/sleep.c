@@ -122,3 +122,11 @@ bool explain_unacknowledged(uint32_t events, bool has_waited)
 			events, events == 1 ? "" : "s");
 	return hopeless;
 }
+
+void explain_excess_acknowledgements(uint32_t excess)
+{
+	reportf(FINDING_OVERACKNOWLEDGED, stack_capture(),
+		"The program has acknowledged %u event%s more than it has read. With a card, "
+		"destroying the object then blocks for ever.",
+		excess, excess == 1 ? "" : "s");
+}
