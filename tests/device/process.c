@@ -68,8 +68,8 @@ static void innocent_program_that_resumes_the_requester(void)
 }
 
 TEST(write_that_was_about_to_start_does_not_land_in_the_new_program, .queues.impatient = true,
-     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE, .modes = CROSS_MEMORY_MODES,
-     .successor = innocent_program_that_resumes_the_requester)
+     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | DIRECT_COPIES,
+     .modes = CROSS_MEMORY_MODES, .successor = innocent_program_that_resumes_the_requester)
 {
 	struct remote remote = use_fixed_address(end);
 

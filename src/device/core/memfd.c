@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool memfd_holds(int fd, size_t bytes)
@@ -41,17 +42,19 @@ static void *map_anchor(int fd, size_t offset_bytes)
 	return page;
 }
 
-static void *grow(void *anchor, size_t bytes)
+/* Raw, because the hook of UCX 1.13 drops the last argument of mremap. */
+static void *remap(void *mapped, size_t bytes, size_t new_bytes, void *address)
 {
-	void *grown = mremap(anchor, page_bytes(), bytes, MREMAP_MAYMOVE);
+	long result = syscall(SYS_mremap, mapped, bytes, new_bytes,
+			      MREMAP_MAYMOVE | (address ? MREMAP_FIXED : 0), address);
 
-	return grown == MAP_FAILED ? NULL : grown;
+	return result == -1 ? NULL : (void *)result;
 }
 
 /* Not while it grows, or valgrind would lose its protection. Unmaps it if this fails. */
 static void *move(void *mapped, size_t bytes, void *address)
 {
-	if (mremap(mapped, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, address) != MAP_FAILED)
+	if (remap(mapped, bytes, bytes, address))
 		return address;
 	munmap(mapped, bytes);
 	return NULL;
@@ -59,7 +62,8 @@ static void *move(void *mapped, size_t bytes, void *address)
 
 static void *map(int fd, size_t offset_bytes, size_t bytes, void *address)
 {
-	void *anchor = map_anchor(fd, offset_bytes), *mapped = anchor ? grow(anchor, bytes) : NULL;
+	void *anchor = map_anchor(fd, offset_bytes),
+	     *mapped = anchor ? remap(anchor, page_bytes(), bytes, NULL) : NULL;
 
 	if (anchor && !mapped)
 		munmap(anchor, page_bytes());
@@ -97,7 +101,8 @@ char *segment_base(struct segment *segment)
 		return segment->base;
 	lock_take(&lock);
 	if (!segment->base)
-		store_release(&segment->base, grow(segment->anchor, segment->bytes));
+		store_release(&segment->base,
+			      remap(segment->anchor, page_bytes(), segment->bytes, NULL));
 	lock_drop(&lock);
 	return segment->base;
 }

@@ -52,6 +52,7 @@ void *elf_function(const struct link_map *object, const char *name)
 	return NULL;
 }
 
+/* Not the vDSO, whose addresses gVisor leaves as table_of() cannot tell. */
 const struct link_map *elf_next_owner(const char *name)
 {
 	const struct link_map *found = NULL;
@@ -60,7 +61,8 @@ const struct link_map *elf_next_owner(const char *name)
 	for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next) {
 		if (object->l_ld == _DYNAMIC) {
 			is_behind = true;
-		} else if (elf_function(object, name)) {
+		} else if (!forward_matches(object->l_name, "linux-*") &&
+			   elf_function(object, name)) {
 			found = object;
 			if (is_behind)
 				break;

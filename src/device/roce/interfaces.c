@@ -144,7 +144,9 @@ int interfaces_watch(void)
 		return error;
 	changes = (struct watcher){ socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE),
 				    take_changes };
-	error = changes.fd < 0 || bind(changes.fd, (struct sockaddr *)&groups, sizeof(groups))
+	/* gVisor refuses the groups, and its interfaces stay as they are. */
+	error = changes.fd < 0 || (bind(changes.fd, (struct sockaddr *)&groups, sizeof(groups)) &&
+				   errno != EPERM && errno != EACCES)
 			? errno
 			: progress_watch(&changes);
 	if (error)

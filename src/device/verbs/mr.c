@@ -66,8 +66,8 @@ static int populate(uintptr_t address, size_t length, bool writable, size_t page
 		return 0;
 	if (!madvise(start, length, writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return 0;
-	/* Before Linux 5.14 the advice is unknown, and only holes can be found. */
-	if (madvise(start, 0, MADV_POPULATE_READ))
+	/* gVisor, and Linux before 5.14, do not know the advice; then only holes can be found. */
+	if (madvise((void *)((uintptr_t)&node & ~(page_bytes - 1)), 1, MADV_POPULATE_READ))
 		return msync(start, length, MS_ASYNC) ? EFAULT : 0;
 	return EFAULT;
 }

@@ -14,7 +14,9 @@
 #include "device/core/memfd.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -83,7 +85,10 @@ void host_clear_readable(struct cm_channel *channel)
 static int open_socket(int flags)
 {
 	struct sockaddr_un self = { .sun_family = AF_UNIX };
-	socklen_t length = sizeof(self);
+	/* By a name of our own, since gVisor chooses none. */
+	socklen_t length = (socklen_t)offsetof(struct sockaddr_un, sun_path) + 1 +
+			   (socklen_t)snprintf(self.sun_path + 1, sizeof(self.sun_path) - 1,
+					       "adverb-events/%" PRIx64, node_random());
 	int fd = socket(AF_UNIX,
 			SOCK_DGRAM | SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0), 0);
 
@@ -91,8 +96,7 @@ static int open_socket(int flags)
 		return -1;
 	if ((unsigned int)fd >= MAX_DESCRIPTORS)
 		errno = EMFILE;
-	else if (!bind(fd, (struct sockaddr *)&self, sizeof(self.sun_family)) &&
-		 !getsockname(fd, (struct sockaddr *)&self, &length) &&
+	else if (!bind(fd, (struct sockaddr *)&self, length) &&
 		 !connect(fd, (struct sockaddr *)&self, length))
 		return fd;
 	system_close(fd);
