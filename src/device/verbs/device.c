@@ -11,10 +11,12 @@
 #include "device/verbs/link.h"
 #include "device/verbs/retry.h"
 
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define LIDS_PER_HOST (INFINIBAND_PORTS << LMC)
@@ -48,13 +50,16 @@ uint64_t device_hash(const void *bytes, size_t length)
 static uint64_t host_identity(void)
 {
 	char boot_id[sizeof("01234567-0123-0123-0123-0123456789ab")];
+	const char *path = "/proc/thread-self/ns/net";
 	struct stat namespace;
+	struct statfs system;
 
 	file_read_text("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id));
 
 	uint64_t hash = hash_bytes(fabric, boot_id, strlen(boot_id));
 
-	if (!stat("/proc/thread-self/ns/net", &namespace))
+	/* gVisor makes up another number for each thread. */
+	if (!statfs(path, &system) && system.f_type == NSFS_MAGIC && !stat(path, &namespace))
 		hash = hash_bytes(hash, &namespace.st_ino, sizeof(namespace.st_ino));
 	return hash;
 }
