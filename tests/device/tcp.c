@@ -78,8 +78,8 @@ TEST(silent_strangers_are_bounded_and_keep_no_peer_out, .needs = TCP | OWN_PROCE
 			close(*fd);
 }
 
-TEST(stranger_that_guesses_numbers_never_finds_a_datagram_qp, .needs = TCP | OWN_PROCESSES,
-     .over = UD)
+/* Sends to 16 wrong numbers, and then to the right one. */
+static void guess(struct end *end)
 {
 	const uint32_t right = end->peer.qpn;
 
@@ -90,12 +90,21 @@ TEST(stranger_that_guesses_numbers_never_finds_a_datagram_qp, .needs = TCP | OWN
 			end->peer.qpn = right ^ distance;
 			perform(end, SEND, .length = 8);
 		}
-	on(RESPONDER) {
+}
+
+TEST(stranger_that_guesses_numbers_never_finds_a_datagram_qp, .needs = TCP | OWN_PROCESSES,
+     .over = UD)
+{
+	guess(end);
+	on(RESPONDER)
 		expect_no_completion(end);
-		perform(end, SEND, .length = 8); /* after which the host is no stranger */
-	}
-	on(REQUESTER)
+}
+
+TEST(host_that_has_been_sent_to_is_no_stranger, .needs = TCP | OWN_PROCESSES, .over = UD)
+{
+	on(RESPONDER)
 		perform(end, SEND, .length = 8);
+	guess(end);
 	on(RESPONDER)
 		expect_message(end, 0, 8);
 }
@@ -139,7 +148,9 @@ TEST(buffer_of_a_flushed_request_is_never_read_again, .needs = TCP | OWN_PROCESS
 	meet();
 	check_connection(other);
 	on(RESPONDER) {
-		check_equal(end->memory->bytes[0], 'a');
+		within_deadline("the first part")
+			if (*(volatile char *)end->memory->bytes == 'a')
+				break;
 		check(!memchr(end->memory->bytes, 'b', LONG_BYTES));
 	}
 }

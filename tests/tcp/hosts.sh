@@ -5,6 +5,7 @@ source "$(dirname "$0")/../shell/hosts.sh"
 source "$(dirname "$0")/../shell/client.sh"
 
 make_hosts 1500
+export ADVERB_TIMEOUT_SCALE=20 # RoCEv2 gives up on a peer that a busy machine holds back
 
 # How many UDP datagrams the near host has sent and received.
 datagrams() {
@@ -73,18 +74,22 @@ nat() {
 	"${far[@]}" nft -f - <<-END || skip_for_lack "NAT by nftables"
 		table ip nat { chain out { type nat hook postrouting priority 100; snat to 192.0.2.2; }; }
 	END
-	timeout 60 "${run[@]}" rping -s -a 192.0.2.1 -p 7471 -C 5 -S 5000 -V &
+	pair_start server "${run[@]}" rdma_server -s 192.0.2.1 -p 7471
+	pair_server=$!
 	await 30 cm_listens 7471
-	"${far[@]}" timeout 60 "${run[@]}" rping -c -a 192.0.2.1 -p 7471 -C 5 -S 5000 -v >client
-	wait $!
-	expect client 'rdma-ping-4'
+	pair_run_client "${far[@]}" "${run[@]}" rdma_client -s 192.0.2.1 -p 7471
+	expect client 'end 0'
 }
 
 causes() {
+	unset ADVERB_TIMEOUT_SCALE
 	ADVERB_LINK=local between '' '' ibv_rc_pingpong -e -n 5 && fail "the local link reached a host"
 	pair_stop
 	between ADVERB_LINK=local '' ibv_rc_pingpong -e -n 5 && fail "the local link let a host in"
 	expect client '^adverb: QP .* at 192.0.2.1, TCP port 6[0-9]+, does not respond: nothing listens'
+	drop_our_ports
+	between '' '' ibv_rc_pingpong -e -n 5 && fail "the firewall let a request through"
+	expect client '^adverb: QP .* does not respond: no packet comes back'
 }
 
 "$1"

@@ -19,11 +19,12 @@
 #define MAX_STRANGERS 128U
 #define STRANGER_NS (10 * NS_PER_S)
 #define TICK_NS (100 * NS_PER_MS)
-#define UNSENT_BYTES (256 * 1024) /* in a socket; more would leave the cache, and delay other QPs \
-				   */
+#define UNSENT_BYTES                                                                 \
+	(256 * 1024) /* in a socket; more would leave the cache, and delay other QPs \
+		      */
 /* The death of an idle peer's host is noticed after 10 + 5 × 4 seconds. */
 enum { KEEPALIVE_IDLE_S = 10, KEEPALIVE_COUNT = 5, KEEPALIVE_INTERVAL_S = 4 };
-enum { UNHEARD_TRIES = 3 };
+enum { UNHEARD_TRIES = 3, UNHEARD_MS = 1000 };
 
 struct listener {
 	struct watcher socket;
@@ -165,6 +166,7 @@ bool stream_is_unheard(const struct stream *stream)
 	socklen_t length = sizeof(info);
 
 	return !getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &info, &length) &&
+	       info.tcpi_last_ack_recv >= UNHEARD_MS &&
 	       (info.tcpi_retransmits >= UNHEARD_TRIES || info.tcpi_probes >= UNHEARD_TRIES);
 }
 
