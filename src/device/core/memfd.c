@@ -112,5 +112,5 @@ void segment_close(struct segment *segment, bool is_mapped)
 	if (is_mapped && segment->anchor)
 		munmap(segment->base ?: segment->anchor,
 		       segment->base ? segment->bytes : page_bytes());
-	*segment = (struct segment){ 0 };
+	*segment = (struct segment){ .bytes = 0 };
 }

@@ -19,9 +19,7 @@
 	__attribute__((visibility("default"))) type export_##name parameters __asm__(#name); \
 	static void *_Atomic next_##name;                                                    \
 	type export_##name parameters
-#define NEXT(name)                                                \
-	((__typeof__(export_##name) *)(load_relaxed(&next_##name) \
-					       ?: (next_##name = elf_next_function(#name))))
+#define NEXT(name) ((__typeof__(export_##name) *)next_function(#name, &next_##name))
 
 /* The sanitizers' allocators map each block that is larger by itself. */
 #define SANITIZER_SHARED_BYTES (128 * KIB)
@@ -33,6 +31,13 @@ int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const void *, si
 size_t __sanitizer_get_allocated_size(const void *block) __attribute__((weak));
 int __sanitizer_get_ownership(const void *block) __attribute__((weak));
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void *next_function(const char *name, void *_Atomic *cache)
+{
+	if (unlikely(!load_relaxed(cache)))
+		store_relaxed(cache, elf_next_function(name));
+	return load_relaxed(cache);
+}
 
 static bool starts_page(const void *address)
 {
@@ -154,7 +159,7 @@ static void choose_free(void *block)
 {
 	bool is_glibc = elf_next_owner("free") == elf_next_owner("gnu_get_libc_version");
 
-	chosen_free = is_glibc ? free_in_glibc : elf_next_function("free");
+	chosen_free = is_glibc ? free_in_glibc : (void (*)(void *))elf_next_function("free");
 	chosen_free(block);
 }
 

@@ -6,6 +6,8 @@
 #include "device/shm/route.h"
 #include "device/verbs/responder.h"
 
+#include <assert.h>
+
 /* Acknowledging sooner makes the line bounce, and later leaves a requester's window empty. */
 #define ACK_BYTES (16U * CACHE_LINE)
 
@@ -151,11 +153,13 @@ static __attribute__((noinline)) enum cause check_whole(struct target to,
 							const struct record *record)
 {
 	const struct rq_view *rq = &target_rq(&to)->view;
-	uint32_t position, slot = to.qp ? to.qp->rq.retired : 0;
+	uint32_t position, slot;
 	struct extents unused;
 
+	assert(to.qp || to.srq);
+	slot = target_rq(&to)->retired;
 	if (to.srq ? !responder_find_held(to, false, &slot) && !rq_peek(rq, &position, &slot)
-		   : !rq_count(&to.qp->rq))
+		   : !rq_count(target_rq(&to)))
 		return CAUSE_NO_RECEIVE;
 	return opcode_rules[record->kind].remote_access
 		       ? CAUSE_NONE
@@ -175,6 +179,8 @@ RESPONDER_INLINE enum cause execute(const struct target *to, uint32_t opcode, st
 				   payload_bytes,
 				   .payload = record->payload };
 
+	if (!to->qp && !to->srq)
+		__builtin_unreachable(); /* by is_ready() */
 	if (rule->remote_access) {
 		request.bytes -= sizeof(*remote);
 		request.payload = remote->rest;

@@ -147,7 +147,7 @@ void peers_free(bool mapped)
 		peers[number] = NULL;
 	}
 	for_each_shard(shard)
-		*rings_of(shard) = (struct shard_rings){ 0 };
+		memset(rings_of(shard), 0, sizeof(struct shard_rings));
 }
 
 /* The thread then finds the socket at its end, as if the peer had closed it. */

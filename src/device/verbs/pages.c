@@ -38,11 +38,13 @@ static void give_part(struct part *part)
 
 static struct part *copy_of(const struct part *from)
 {
-	struct part *part = spare_parts ? NULL : (struct part *)map_fresh(SPARE_BYTES);
+	struct part *part = spare_parts;
 
-	for (size_t i = 0; part && i < SPARE_BYTES / sizeof(*part); i++)
-		give_part(&part[i]);
-	part = spare_parts;
+	if (!part) {
+		part = (struct part *)map_fresh(SPARE_BYTES);
+		for (size_t i = 1; i < SPARE_BYTES / sizeof(*part); i++)
+			part[i - 1].next = &part[i];
+	}
 	spare_parts = part->next;
 	*part = *from;
 	if (part->aside)

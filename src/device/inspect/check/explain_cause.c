@@ -114,8 +114,9 @@ static const char *const texts[CAUSE_COUNT] = {
 	[CAUSE_NO_SOCKET] =
 		"UDP port 4791, or another socket, cannot be opened; see `adverb doctor`",
 	[CAUSE_BIND_WINDOW] =
-		"the window must be in the QP's PD; one of type 1 cannot be zero-based, and one of "
-		"type 2 needs a range, and must be invalidated before it is bound again",
+		("the window must be in the QP's PD; one of type 1 cannot be zero-based, and one "
+		 "of "
+		 "type 2 needs a range, and must be invalidated before it is bound again"),
 	[CAUSE_INJECTED] = "ADVERB_FAULT asked for it",
 	[CAUSE_NO_DEST_RD_ATOMIC] = "the responding QP has max_dest_rd_atomic = 0",
 	[CAUSE_UNKNOWN_SRQ] = "remote_srqn names no SRQ in the XRC domain of the responding QP",
@@ -125,8 +126,8 @@ static const char *const texts[CAUSE_COUNT] = {
 	[CAUSE_RECEIVE_KEY... CAUSE_RECEIVE_UNMAPPED] =
 		"the receive's memory could not be written when the message came",
 	[CAUSE_INVALIDATION] =
-		"the message was to invalidate a key that is not that of a window of "
-		"type 2 which the responding QP has bound",
+		("the message was to invalidate a key that is not that of a window of "
+		 "type 2 which the responding QP has bound"),
 	[CAUSE_BAD_RESPONSE] =
 		"the peer's response does not fit it; the two may have different path MTUs",
 };
