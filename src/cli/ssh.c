@@ -15,6 +15,7 @@
 #include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/remote.h"
+#include "cli/shell.h"
 
 /* A login script may print anything before it. */
 #define GREETING "adverb-far-end "
@@ -39,17 +40,11 @@ static int make_key_file(void)
 static char *quote_command(const char *program)
 {
 	bool is_at_home = !strncmp(program, "~/", 2);
-	char *command = cli_format("%s'", is_at_home ? "~/" : ""), *before;
+	char *quoted = shell_quote(program + (is_at_home ? 2 : 0));
+	char *command = cli_format("exec %s%s serve --far-end --no-encrypt", is_at_home ? "~/" : "",
+				   quoted);
 
-	for (const char *at = program + (is_at_home ? 2 : 0); *at; at++) {
-		before = command;
-		command = *at == '\'' ? cli_format("%s'\\''", before)
-				      : cli_format("%s%c", before, *at);
-		free(before);
-	}
-	before = command;
-	command = cli_format("exec %s' serve --far-end --no-encrypt", before);
-	free(before);
+	free(quoted);
 	return command;
 }
 

@@ -12,7 +12,7 @@
 #include "cli/message.h"
 #include "cli/perf/host_list.h"
 #include "cli/perf/json_array.h"
-#include "cli/perf/shell.h"
+#include "cli/shell.h"
 #include "perf/cluster/survey.h"
 #include "perf/error.h"
 

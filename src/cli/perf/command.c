@@ -10,7 +10,7 @@
 #include "cli/message.h"
 #include "cli/perf/cluster.h"
 #include "cli/perf/json_array.h"
-#include "cli/perf/shell.h"
+#include "cli/shell.h"
 #include "perf/client.h"
 #include "perf/cluster/agent.h"
 #include "perf/output/json.h"

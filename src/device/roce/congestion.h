@@ -18,13 +18,13 @@ struct congestion {
 	uint32_t round_acked, round_lost;
 	/* Packets that left before the window last shrank; their loss is no news. */
 	uint32_t doomed;
-	uint32_t wary; /* for so many more packets, silence is soon taken for another loss */
+	uint32_t wary; /* for so many more packets, a pause is soon taken for another loss */
 	uint32_t disorder; /* by how many packets one may be overtaken, and still come */
 	bool crowded; /* too many of our packets wait in a queue */
 	uint64_t smoothed_rtt_ns, rtt_variation_ns, least_rtt_ns, last_rtt_ns;
 	uint64_t paced_until_ns;
 	uint32_t backoffs; /* time-outs since the last progress */
-	uint32_t unsampled; /* silences since the last sample, each of which spoils one */
+	uint32_t unsampled; /* time-outs since the last sample, each of which voids one */
 };
 
 void congestion_init(struct congestion *congestion, uint32_t modest_window);

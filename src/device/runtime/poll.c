@@ -70,7 +70,7 @@ static inline bool begin_poll(struct cq *cq)
 	return has_news(cq);
 }
 
-/* True if the caller has now been polling in vain for long enough to back off. */
+/* True if the caller's polls have now been empty for long enough to back off. */
 static inline bool count_empty_poll(struct cq *cq)
 {
 	stats_add(cq->stats, STATS_CQ_EMPTY_POLLS, 1);

@@ -54,7 +54,7 @@ static inline void cross_call_init(struct cross_call *call, bool writes)
 	call->bytes = 0;
 }
 
-/* Adds a piece, whose last `tail_bytes` are stored after the rest. */
+/* Adds a range, whose last `tail_bytes` are stored after the rest. */
 void cross_call_add(struct cross_call *call, void *local, uint64_t remote, uint32_t bytes,
 		    uint32_t tail_bytes);
 

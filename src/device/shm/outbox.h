@@ -5,7 +5,7 @@
 #include "device/shm/peer.h"
 #include "device/verbs/qp.h"
 
-/* A polling target answers well within this, even if a tick of some thread comes between. */
+/* A polling target acknowledges well within this, even if a tick of some thread comes between. */
 #define ACK_TIMEOUT_NS (30 * NS_PER_US)
 
 enum request_marks {

@@ -88,11 +88,11 @@ static void watch(struct mr *mr, uintptr_t start, uintptr_t end)
 /* Memcheck would not see a peer's copy, and take its bytes for uninitialised. */
 static bool memcheck_is_running(void)
 {
-	static int answer = -1;
+	static int is_running = -1;
 
-	if (answer < 0)
-		answer = strstr(getenv("LD_PRELOAD") ?: "", "vgpreload_memcheck") != NULL;
-	return answer;
+	if (is_running < 0)
+		is_running = strstr(getenv("LD_PRELOAD") ?: "", "vgpreload_memcheck") != NULL;
+	return is_running;
 }
 
 static bool is_protected(const struct mr *mr, const struct part *part)

@@ -196,7 +196,7 @@ void check_call_end(const struct call *call, intptr_t result)
 	errno = saved;
 }
 
-void calls_show_vain_ones(void)
+void calls_show_failed_verbs(void)
 {
 	for (enum verb_id verb = 0; verb < VERB_COUNT; verb++)
 		if (!records[verb].succeeded)

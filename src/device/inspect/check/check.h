@@ -34,7 +34,7 @@ void check_call_end(const struct call *call, intptr_t result);
 /* Explains the failure of the call that this thread is in. */
 void check_failed_call(enum verb_id verb, int error);
 /* Shows the notes on verbs that were refused and never succeeded. */
-void calls_show_vain_ones(void);
+void calls_show_failed_verbs(void);
 void calls_forget(void);
 
 /* ledger.c: the program's objects. These take the checker's lock. */

@@ -235,7 +235,7 @@ static void conclude(int status, void *unused)
 		if (status)
 			show_latest_held();
 		else
-			calls_show_vain_ones();
+			calls_show_failed_verbs();
 		/* A program that gives up seldom tidies up, and its leaks would bury the cause. */
 		if (!status || checks_all)
 			ledger_report_leaks(NULL);

@@ -1,5 +1,5 @@
 /* Quotes words for a shell. */
-#include "cli/perf/shell.h"
+#include "cli/shell.h"
 
 #include <string.h>
 
