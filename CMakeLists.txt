@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(adverb VERSION 0.1.0 LANGUAGES C)
+project(adverb VERSION 0.2.0 LANGUAGES C)
 
 option(ADVERB_TESTS "Build the tests, examples and benchmarks" OFF)
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" stands_alone)
