@@ -62,7 +62,7 @@ struct peer_side {
 /* Side 0 is the one that accepted the connection. The rings follow, by turns of either side. */
 struct peer_memory {
 	struct peer_side sides[2];
-	_Alignas(64 * KIB) char rings[];
+	_Alignas(4096) char rings[];
 };
 
 /* The first rings may be large. The rest lie in a segment, which few peers ever need. */
