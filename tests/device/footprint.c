@@ -2,6 +2,7 @@
 #include "fixture/fixture.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -170,13 +171,12 @@ TEST(connection_takes_few_addresses_and_small_files, GUEST | SHARED_MEMORY,
 {
 	unsigned long long before_kib = proc_number("/proc/self/status", "VmSize", 10);
 
+	mallopt(M_ARENA_MAX, 1); /* or the device's thread may reserve one, of 64 MiB */
 	check_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 32 * MIB, 32 * MIB }));
 	meet();
 	connect_ends(end);
 	check_every_operation(add_queues(end, .transport = RC));
-	/* A thread's first allocation may reserve an arena of 64 MiB. */
-	check_at_most((proc_number("/proc/self/status", "VmSize", 10) - before_kib) % (64 * KIB),
-		      32 * KIB);
+	check_at_most(proc_number("/proc/self/status", "VmSize", 10) - before_kib, 32 * KIB);
 }
 
 TEST(mlockall_leaves_the_tables_alone, GUEST | ROOT, .closed = true, .modes = MODE_PLAIN)

@@ -88,6 +88,7 @@ TEST(unmapped_region_works_on_and_spares_what_takes_its_address, CHANGES, .over 
 	struct region region;
 	struct remote remote = adopt(end, &region, map_at(NULL, LENGTH, READ_WRITE, 0), LENGTH);
 
+	warm_up(end); /* so that the device maps nothing of its own into the gap */
 	check_ok(munmap(region.bytes, LENGTH));
 	put_bystander(region.bytes, LENGTH);
 	if (end->queues.transport == RC)
@@ -216,6 +217,7 @@ static void check_block(struct end *end, bool reallocates)
 
 TEST(block_that_free_or_realloc_unmaps_works_on, CHANGES)
 {
+	warm_up(end);
 	check_block(end, false);
 	check_block(end, true);
 }
