@@ -37,7 +37,7 @@ if(NOT ADVERB_SANITIZE)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh --build ${PROJECT_BINARY_DIR} --rounds 1
                    many_qps_memory many_qps_fds idle_wakeups all_to_all_fds all_to_all_memory)
   set_tests_properties(bench.resources_stay_within_their_targets PROPERTIES
-                       FAIL_REGULAR_EXPRESSION missed)
+                       FAIL_REGULAR_EXPRESSION missed RUN_SERIAL ON)
 endif()
 
 # Another compiler, processor or level of optimisation makes other instructions.

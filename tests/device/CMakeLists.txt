@@ -25,8 +25,14 @@ foreach(mode plain mapped refused refused-late pid-namespaces one-core one-proce
   elseif(ADVERB_SANITIZE AND NOT mode STREQUAL plain)
     string(APPEND except "|*/UC|*/UD") # these differ little between the modes
   endif()
-  add_device_test(${mode} TIMEOUT 600 ARGS --mode ${mode} --except "@(${except})")
+  add_device_test(${mode} TIMEOUT 600 ARGS --mode ${mode} --except "@(${except}|scale/sixty*)")
   add_device_test(${mode}.threads LABEL threads TIMEOUT 600 ARGS --mode ${mode} threads/*)
+endforeach()
+
+# Each of these fills the descriptors that a user may have in flight, which other tests need too.
+foreach(mode plain mapped refused)
+  add_device_test(${mode}.crowd TIMEOUT 600 ARGS --mode ${mode} scale/sixty*)
+  set_tests_properties(device.${mode}.crowd PROPERTIES RUN_SERIAL ON LABELS "device;no-sanitizer")
 endforeach()
 
 # The other modes take the same paths through memory.

@@ -29,6 +29,7 @@
 
 #define PEERS_WITH_LARGE_RINGS 16U
 #define REDIAL_NS (500 * NS_PER_US)
+#define LONGEST_REDIAL_NS (250 * NS_PER_MS)
 #define REBUFF_TIMEOUT_NS (2 * NS_PER_S)
 /* When many meet at once, their user runs out of descriptors in flight until all have been read. */
 #define CROWD_TIMEOUT_NS (60 * NS_PER_S)
@@ -101,15 +102,23 @@ static bool take_control(struct peer *peer, const struct control *control, int f
 	}
 }
 
+/* Ever later, or a crowd of callers would keep those that could answer off the CPUs. */
+static void put_off_redial(struct peer *peer, uint64_t now_ns)
+{
+	peer->calling_since_ns = peer->calling_since_ns ?: now_ns;
+	peer->redial_ns = now_ns + REDIAL_NS +
+			  min_u64((now_ns - peer->calling_since_ns) / 2, LONGEST_REDIAL_NS);
+}
+
 static void note_rebuff(struct peer *peer, bool by_crowd)
 {
 	uint64_t now_ns = clock_now_ns();
 
-	peer->redial_ns = now_ns + REDIAL_NS;
-	if (!peer->rebuffed_since_ns)
+	put_off_redial(peer, now_ns);
+	if (!peer->rebuffed_since_ns || by_crowd)
 		peer->rebuffed_since_ns = now_ns;
-	peer->is_unwilling = now_ns - peer->rebuffed_since_ns >
-			     (by_crowd ? CROWD_TIMEOUT_NS : REBUFF_TIMEOUT_NS);
+	peer->is_unwilling = by_crowd ? now_ns - peer->calling_since_ns > CROWD_TIMEOUT_NS
+				      : now_ns - peer->rebuffed_since_ns > REBUFF_TIMEOUT_NS;
 }
 
 static void serve_peer(struct watcher *socket)
@@ -196,7 +205,7 @@ static bool try_calling(struct peer *peer)
 		peer->state = PEER_CALLING;
 	pthread_setcancelstate(cancel_state, NULL);
 	if (error == ECONNREFUSED) {
-		peer->rebuffed_since_ns = 0;
+		peer->calling_since_ns = peer->rebuffed_since_ns = 0;
 		peer->is_unwilling = false;
 		return false;
 	}
@@ -231,7 +240,7 @@ int peer_dial(struct shard *shard, uint32_t number)
 		if (number == node.number)
 			return meet_self(peer) ? 0 : CAUSE_NO_PROCESS;
 		if (peer->state == PEER_CALLING) {
-			peer->redial_ns = now_ns + REDIAL_NS;
+			put_off_redial(peer, now_ns);
 			if (listener_is_gone(peer))
 				peer_close(peer);
 		}
@@ -284,8 +293,8 @@ static void welcome(struct caller *caller, const struct control *hello, int thei
 
 	peer->socket = (struct watcher){ fcntl(caller->socket.fd, F_DUPFD_CLOEXEC, 0), serve_peer };
 	if (fds[1] < 0 || peer->socket.fd < 0 || progress_watch(&peer->socket) ||
-	    !peer_establish(peer, theirs[0], fds[1], ring_bytes, 0) ||
-	    control_send(peer->socket.fd, &control, fds, fds[2] < 0 ? 2 : 3)) {
+	    control_send(peer->socket.fd, &control, fds, fds[2] < 0 ? 2 : 3) ||
+	    !peer_establish(peer, theirs[0], fds[1], ring_bytes, 0)) {
 		if (errno == ETOOMANYREFS)
 			say_busy(caller);
 		peer_close(peer);

@@ -73,7 +73,7 @@ bool peer_establish(struct peer *peer, int tables_fd, int memory_fd, uint32_t ri
 	peer->mine = &peer->memory->sides[side];
 	peer->theirs = &peer->memory->sides[peer->is_self ? side : !side];
 	peer->state = PEER_READY;
-	peer->rebuffed_since_ns = 0;
+	peer->redial_ns = peer->calling_since_ns = peer->rebuffed_since_ns = 0;
 	peer->is_unwilling = false;
 	list_append(&ready_peers, &peer->link);
 	if (!peer->is_self && control_peer_is_same_user(peer->socket.fd, &pid))

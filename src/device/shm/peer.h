@@ -105,7 +105,7 @@ struct peer {
 	struct list link; /* among the ready ones */
 	struct watcher socket;
 	int proc_fd; /* its folder in a /proc that is not ours, or -1 */
-	uint64_t redial_ns, rebuffed_since_ns;
+	uint64_t redial_ns, calling_since_ns, rebuffed_since_ns;
 	bool is_unwilling; /* it has turned our calls away for too long to be just busy */
 	bool is_other_user;
 	struct peer_memory *memory;
