@@ -120,7 +120,7 @@ MEMORY_ENTRY(int, mprotect, (void *start, size_t bytes, int protection))
 
 MEMORY_ENTRY(int, shmdt, (const void *start))
 {
-	uintptr_t end = load_relaxed(&pages_break) ? backing_mapping_end((uintptr_t)start) : 0;
+	uintptr_t end = backing_mapping_end((uintptr_t)start);
 
 	if (end && starts_page(start))
 		pages_rescue(start, end - (uintptr_t)start);
