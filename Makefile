@@ -88,9 +88,9 @@ interop: all
 	ADVERB_BUILD="$(BUILD)" tests/interop/library.sh
 	ADVERB_BUILD="$(BUILD)" tests/interop/migration.sh
 
-conformance: all
+conformance: test-build
 	@scripts/install-packages.sh test conformance
-	ADVERB_BUILD="$(BUILD)" NEWER="$(NEWER)" tests/conformance/run.sh '$(RUNS)'
+	ADVERB_BUILD="$$(realpath "$(BUILD)-test")" NEWER="$(NEWER)" tests/conformance/run.sh '$(RUNS)'
 
 portability:
 	@scripts/install-packages.sh build portability
