@@ -1,6 +1,6 @@
 /*
- * The caller sends datagrams of the full size, and the listener echoes and counts them. After each
- * batch the caller asks for that count over the connection, so no queue at either end can overflow.
+ * The caller sends datagrams of the full size, and the listener echoes and counts them. Only a few
+ * are unanswered at a time, so no queue at either end overflows, however slow that end is.
  * The listener sends a datagram only in answer to one, and only to where the first came from.
  */
 #include "cli/doctor/loss.h"
@@ -10,13 +10,15 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 #include "cli/doctor/doctor.h"
 #include "cli/message.h"
 
-#define BATCHES 125
-#define BATCH_DATAGRAMS 8
-#define DATAGRAMS (BATCHES * BATCH_DATAGRAMS)
+#define DATAGRAMS 1000U
+#define WINDOW_DATAGRAMS 16U /* a stock socket holds twice as many */
 #define RECEIVE_DEPTH 128
+/* After this, and an answer that shows the listener to be running, the window moves on. */
+#define SILENCE_NS (50 * NS_PER_MS)
 /* For the last datagrams, which nothing orders before the last count. */
 #define STRAGGLER_NS (200 * NS_PER_MS)
 /* A card goes back and repeats all that followed a lost packet, and makes little headway from here.
@@ -67,9 +69,9 @@ static int receive(struct adv_qp *connection, void *data, uint32_t bytes, uint64
 	return error;
 }
 
-static int ask_count(struct adv_qp *connection, uint32_t *count, uint64_t timeout_ns)
+static int ask_count(struct adv_qp *connection, bool is_last, uint32_t *count, uint64_t timeout_ns)
 {
-	uint32_t wire = 0;
+	uint32_t wire = is_last;
 	int error = adv_send(connection, &wire, sizeof(wire), 0)
 			    ?: receive(connection, &wire, sizeof(wire), timeout_ns);
 
@@ -77,10 +79,11 @@ static int ask_count(struct adv_qp *connection, uint32_t *count, uint64_t timeou
 	return error;
 }
 
-static int await_stragglers(struct adv_engine *engine, const struct counter *counter)
+static int await_echoes(struct adv_engine *engine, const struct counter *counter, uint32_t count,
+			uint64_t wait_ns)
 {
-	for (uint64_t end_ns = clock_now_ns() + STRAGGLER_NS, now_ns;
-	     counter->received < DATAGRAMS && (now_ns = clock_now_ns()) < end_ns;) {
+	for (uint64_t end_ns = clock_now_ns() + wait_ns, now_ns;
+	     counter->received < count && (now_ns = clock_now_ns()) < end_ns;) {
 		int handled = adv_engine_wait(engine, end_ns - now_ns);
 
 		if (handled < 0 && handled != -ETIMEDOUT)
@@ -89,18 +92,24 @@ static int await_stragglers(struct adv_engine *engine, const struct counter *cou
 	return 0;
 }
 
-static int send_batches(struct adv_qp *connection, struct counter *counter, uint64_t timeout_ns)
+static int send_datagrams(struct adv_engine *engine, struct adv_qp *connection,
+			  struct counter *counter, uint64_t timeout_ns)
 {
 	static const char payload[4096];
-	uint32_t bytes = adv_qp_query(connection)->mtu_bytes, arrived;
+	uint32_t bytes = adv_qp_query(connection)->mtu_bytes, lost = 0, arrived;
 	struct adv_address address;
 	int error = receive(connection, &address, sizeof(address), timeout_ns)
 			    ?: adv_qp_connect(counter->qp, &address);
 
-	for (int sent = 1; sent <= DATAGRAMS && !error; sent++) {
-		error = adv_send(counter->qp, payload, bytes, 0);
-		if (!error && !(sent % BATCH_DATAGRAMS))
-			error = ask_count(connection, &arrived, timeout_ns);
+	for (uint32_t sent = 1; sent <= DATAGRAMS && !error; sent++) {
+		uint32_t due = sent - min_u32(sent, lost + WINDOW_DATAGRAMS);
+
+		error = adv_send(counter->qp, payload, bytes, 0)
+				?: await_echoes(engine, counter, due, SILENCE_NS);
+		if (!error && counter->received < due) {
+			error = ask_count(connection, false, &arrived, timeout_ns);
+			lost = sent - min_u32(sent, counter->received);
+		}
 	}
 	return error;
 }
@@ -111,7 +120,7 @@ static void tell_loss(uint32_t arrived, uint32_t returned)
 	double back = returned < arrived ? 100.0 * (arrived - returned) / arrived : 0;
 
 	if (returned == DATAGRAMS)
-		doctor_says("loss", HEALTH_OK, cli_format("none of %d packets each way", DATAGRAMS),
+		doctor_says("loss", HEALTH_OK, cli_format("none of %u packets each way", DATAGRAMS),
 			    NULL, NULL);
 	else
 		doctor_says(
@@ -119,7 +128,7 @@ static void tell_loss(uint32_t arrived, uint32_t returned)
 			there > FAILING_PERCENT || back > FAILING_PERCENT ? HEALTH_FAILED
 									  : HEALTH_WARNING,
 			cli_format(
-				"%.1f%% of %d packets on the way there, and %.1f%% on the way back",
+				"%.1f%% of %u packets on the way there, and %.1f%% on the way back",
 				there, DATAGRAMS, back),
 			"RC spends its time on retransmissions, and UC and UD lose messages",
 			"look for errors in `ethtool -S` and on the switch's ports, and for other "
@@ -130,9 +139,9 @@ void examine_loss(struct adv_engine *engine, struct adv_qp *connection, uint64_t
 {
 	struct counter counter = { 0 };
 	uint32_t arrived = 0;
-	int error = open_counter(engine, &counter) ?: send_batches(connection, &counter, timeout_ns) ?:
-		    await_stragglers(engine, &counter) ?: ask_count(connection, &arrived, timeout_ns) ?:
-		    await_stragglers(engine, &counter);
+	int error = open_counter(engine, &counter) ?: send_datagrams(engine, connection, &counter, timeout_ns) ?:
+		    await_echoes(engine, &counter, DATAGRAMS, STRAGGLER_NS) ?: ask_count(connection, true, &arrived, timeout_ns) ?:
+		    await_echoes(engine, &counter, DATAGRAMS, STRAGGLER_NS);
 
 	if (error)
 		doctor_says("loss", HEALTH_FAILED,
@@ -149,15 +158,15 @@ int answer_loss(struct adv_engine *engine, struct adv_qp *connection, uint64_t t
 {
 	struct counter counter = { .echoes = true };
 	struct adv_address address;
-	uint32_t wire;
+	uint32_t wire, is_last = false;
 	int error = open_counter(engine, &counter);
 
 	if (error)
 		return error;
 	adv_qp_address(counter.qp, &address);
 	error = adv_send(connection, &address, sizeof(address), 0);
-	for (int i = 0; i <= BATCHES && !error; i++) {
-		if ((error = receive(connection, &wire, sizeof(wire), timeout_ns)))
+	for (uint32_t i = 0; i <= DATAGRAMS && !is_last && !error; i++) {
+		if ((error = receive(connection, &is_last, sizeof(is_last), timeout_ns)))
 			break;
 		wire = htobe32(counter.received);
 		error = adv_send(connection, &wire, sizeof(wire), 0);
