@@ -30,6 +30,26 @@ test_a_server_on_every_address_encrypts_for_ipv6_too() {
 	"$adverb" cp --key key "${at}file" - | cmp - file
 }
 
+test_a_server_on_every_address_serves_each_of_its_networks() {
+	local address port
+
+	ip link add near2 type veth peer name far2 netns "$(tr -cd 0-9 <<<"${far[1]}")"
+	ip address add 198.51.100.1/24 dev near2
+	"${far[@]}" ip address add 198.51.100.2/24 dev far2
+	ip link set near2 up
+	"${far[@]}" ip link set far2 up
+	await 10 is_up near2
+	await 10 is_up far2 "${far[@]}"
+	serve_far --listen 0.0.0.0:0
+	port=${at#0.0.0.0:}
+	noise 300000 >file
+	for address in near=192.0.2.2 near2=198.51.100.2; do
+		ADVERB_DEVICES=adv_${address%=*} prints '' "$adverb" cp --key key file "${address#*=}:$port$address"
+		cmp file "dir/$address"
+	done
+	ip link delete near2
+}
+
 test_mpirun_gives_ranks_and_an_attempt_and_a_variable_gives_the_key() {
 	serve_far --listen 192.0.2.2:0
 	echo data >file

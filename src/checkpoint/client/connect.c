@@ -117,7 +117,7 @@ static int ping(struct adv_store *store)
 	store->timeout_ns = timeout_ns;
 	if (error)
 		error_set("%s answers by TCP but not by RDMA; compare --device, ADVERB_FABRIC and "
-			  "firewalls (UDP 4791): %s",
+			  "firewalls (TCP from 61441 up, UDP 4791): %s",
 			  store->name, adv_last_error());
 	return error;
 }

@@ -17,9 +17,10 @@ static bool send_whole(int socket, const void *bytes, size_t size)
 	return send(socket, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-static uint16_t hello_flags(const struct adv_server *server)
+static uint16_t hello_flags(const struct client *client)
 {
-	const struct adv_device_info *device = adv_device_query(server->fabric.device);
+	const struct adv_server *server = client->server;
+	const struct adv_device_info *device = adv_device_query(client->rail->fabric.device);
 	bool is_ethernet = device->port_attributes->link_layer == IBV_LINK_LAYER_ETHERNET;
 
 	return (server->has_key ? GREETING_KEYED : 0) | (is_ethernet ? GREETING_ETHERNET : 0) |
@@ -30,8 +31,6 @@ static uint16_t hello_flags(const struct adv_server *server)
 
 void client_arrive(struct adv_server *server, int socket)
 {
-	struct hello hello = { PROTOCOL_VERSION, PROTOCOL_VERSION, hello_flags(server),
-			       .gid = adv_device_query(server->fabric.device)->gid };
 	union ip_address peer = ip_peer_address(socket);
 	struct client *client = calloc(1, sizeof(*client));
 
@@ -42,6 +41,7 @@ void client_arrive(struct adv_server *server, int socket)
 	if (server->newcomer_count == NEWCOMERS_MAX)
 		client_drop(container_of(server->newcomers.next, struct client, node), NULL);
 	client->server = server;
+	client->rail = rail_for(server, socket);
 	client->socket = socket;
 	client->active_ns = clock_now_ns();
 	tcp_name(&peer, client->name);
@@ -52,6 +52,9 @@ void client_arrive(struct adv_server *server, int socket)
 		      server->home.root, server->home.states);
 	list_append(&server->newcomers, &client->node);
 	server->newcomer_count++;
+
+	struct hello hello = { PROTOCOL_VERSION, PROTOCOL_VERSION, hello_flags(client),
+			       .gid = adv_device_query(client->rail->fabric.device)->gid };
 
 	cipher_start(&client->cipher, ROLE_SERVER, hello.public_key);
 	codec_hello(encoder(client->transcript.hello, HELLO_BYTES), &hello);
@@ -70,13 +73,11 @@ static void on_lane_error(void *context, struct adv_qp *qp, int error, const cha
 
 static int connect_lanes(struct client *client, const struct lanes *theirs, struct lanes *ours)
 {
-	struct adv_server *server = client->server;
-
 	for (size_t i = 0; i < theirs->count; i++) {
 		int error = fabric_add_lane(
-			&server->fabric,
+			&client->rail->fabric,
 			ADV_OPTIONS(adv_qp_options, .name = client->name, .context = client,
-				    .srq = i ? NULL : server->srq,
+				    .srq = i ? NULL : client->rail->srq,
 				    .on_receive = i ? NULL : jobs_on_request,
 				    .on_room = jobs_on_room, .on_error = on_lane_error,
 				    .send_depth = LANE_DEPTH,
@@ -94,7 +95,7 @@ static int connect_lanes(struct client *client, const struct lanes *theirs, stru
 	return 0;
 }
 
-/* Nothing of the device's is spent on a client before its proof. */
+/* No QP is spent on a client before its proof. */
 static int judge(struct client *client, struct verdict *verdict)
 {
 	struct adv_server *server = client->server;
@@ -115,7 +116,7 @@ static int judge(struct client *client, struct verdict *verdict)
 			    server->info.clients);
 	client->silence_ns = fabric_silence_ns(claim.timeout_s * NS_PER_S);
 	tcp_watch_peer(client->socket, client->silence_ns);
-	client->encrypts = (claim.flags | hello_flags(server)) & GREETING_ENCRYPT;
+	client->encrypts = (claim.flags | hello_flags(client)) & GREETING_ENCRYPT;
 	verdict->flags = (server->options.memory_bytes ? GREETING_IN_MEMORY : 0) |
 			 (serves_any_path(server) ? GREETING_ANY_PATH : 0);
 	if (claim.flags & GREETING_MOUNT && server->options.memory_bytes) {

@@ -12,8 +12,6 @@
 #define DEFAULT_POOL_BYTES (32 * MIB)
 #define DEFAULT_CLIENTS 1024
 #define CLIENTS_MAX 65536
-#define MESSAGES 384
-#define MESSAGES_MIN 24
 
 static int settle_options(struct adv_server_options *options,
 			  const struct adv_server_options *given)
@@ -25,6 +23,7 @@ static int settle_options(struct adv_server_options *options,
 	    (error = option_settle(&options->threads, "threads", 8, 256)) ||
 	    (error = option_settle(&options->clients, "clients", 0, CLIENTS_MAX)))
 		return error;
+	options->pool_bytes = options->pool_bytes ?: DEFAULT_POOL_BYTES;
 	if (options->flags & ADV_SERVER_ANY_PATH)
 		return options->key_file && !options->directory && !options->memory_bytes
 			       ? 0
@@ -50,6 +49,8 @@ static int start_listening(struct adv_server *server, char host[IP_TEXT_BYTES])
 	if (ip_is_loopback(&own))
 		return 0;
 	ip_text(&own, host);
+	server->follows_callers =
+		!server->options.device && (!strcmp(host, "0.0.0.0") || !strcmp(host, "::"));
 	server->options.key_file = server->options.key_file ?: key_find_default();
 	if (!server->options.key_file)
 		return fail(-EACCES,
@@ -59,15 +60,15 @@ static int start_listening(struct adv_server *server, char host[IP_TEXT_BYTES])
 	return 0;
 }
 
-static int count_clients(struct adv_server *server, uint32_t receives)
+static int count_clients(struct adv_server *server, const struct rail *rail)
 {
-	const struct ibv_device_attr *limits = adv_device_query(server->fabric.device)->limits;
+	const struct ibv_device_attr *limits = adv_device_query(rail->fabric.device)->limits;
 	uint32_t entries = LANES_MAX * (LANE_DEPTH + 2) + OWN_RECEIVES;
 	uint32_t most = min_u32((uint32_t)limits->max_qp / LANES_MAX,
-				((uint32_t)limits->max_cqe - receives) / entries);
+				((uint32_t)limits->max_cqe - rail->receives) / entries);
 
-	if (!server->srq)
-		most = min_u32(most, receives / OWN_RECEIVES);
+	if (!rail->srq)
+		most = min_u32(most, rail->receives / OWN_RECEIVES);
 	if (option_settle(&server->options.clients, "clients", DEFAULT_CLIENTS, most))
 		return fail(-EINVAL, "on this device, %s", adv_last_error());
 	server->info.clients = server->options.clients;
@@ -76,33 +77,13 @@ static int count_clients(struct adv_server *server, uint32_t receives)
 
 static int start_rdma(struct adv_server *server, const char *host)
 {
-	struct fabric *fabric = &server->fabric;
-	const struct adv_device_info *device;
-	uint32_t receives;
-	int error = fabric_open(
-		fabric, &(struct fabric_plan){
-				.device = server->options.device,
-				.host = *host ? host : NULL,
-				.messages = MESSAGES,
-				.messages_min = MESSAGES_MIN,
-				.pool_bytes = server->options.pool_bytes ?: DEFAULT_POOL_BYTES,
-			});
+	int error = rail_open(server, server->options.device, *host ? host : NULL);
 
 	if (error)
 		return error;
-	device = adv_device_query(fabric->device);
-	server->info.device = device->name;
-	server->info.pool_bytes = (uint64_t)fabric->chunk_count * BLOCK_BYTES;
-	/* The rest are for replies that are too long to go inline. */
-	receives = fabric->message_count * 2 / 3;
-	if (device->limits->max_srq)
-		error = adv_srq_create(
-			fabric->engine,
-			ADV_OPTIONS(
-				adv_srq_options, .name = "requests",
-				.depth = min_u32(receives, (uint32_t)device->limits->max_srq_wr)),
-			&server->srq);
-	return error ?: count_clients(server, receives);
+	server->info.device = adv_device_query(server->rails->fabric.device)->name;
+	server->info.pool_bytes = (uint64_t)server->rails->fabric.chunk_count * BLOCK_BYTES;
+	return count_clients(server, server->rails);
 }
 
 static int watch(struct adv_server *server, int *fd)
@@ -117,17 +98,14 @@ static int start(struct adv_server *server)
 	int error;
 
 	if ((error = start_listening(server, host)) ||
-	    (error = key_load(server->options.key_file, &server->key)) ||
-	    (error = start_rdma(server, host)) ||
-	    (error = home_open(&server->home, &server->options)))
+	    (error = key_load(server->options.key_file, &server->key)))
 		return error;
 	server->has_key = server->options.key_file;
 	if ((server->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (server->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-	    watch(server, &server->wake_fd) || watch(server, &server->listener) ||
-	    watch(server, &server->fabric.engine_fd))
+	    watch(server, &server->wake_fd) || watch(server, &server->listener))
 		return fail_errno("cannot set the server up");
-	return 0;
+	return start_rdma(server, host) ?: home_open(&server->home, &server->options);
 }
 
 int adv_server_create(const struct adv_server_options *given, struct adv_server **result)
@@ -144,7 +122,6 @@ int adv_server_create(const struct adv_server_options *given, struct adv_server 
 	list_init(&server->newcomers);
 	list_init(&server->clients);
 	list_init(&server->leavers);
-	list_init(&server->hungry);
 	error = settle_options(&server->options, given) ?: start(server);
 	if (error)
 		adv_server_destroy(server);
@@ -165,7 +142,7 @@ void adv_server_destroy(struct adv_server *server)
 	close_if_open(server->listener);
 	close_if_open(server->wake_fd);
 	close_if_open(server->epoll);
-	fabric_close(&server->fabric);
+	rails_close(server);
 	home_close(&server->home);
 	sodium_memzero(&server->key, sizeof(server->key));
 	free(server);

@@ -262,39 +262,40 @@ void jobs_on_request(void *context, const struct adv_message *message)
 	}
 	list_append(&client->wanting, &job->work.node);
 	if (list_empty(&client->turn))
-		list_append(&client->server->hungry, &client->turn);
+		list_append(&client->rail->hungry, &client->turn);
 }
 
 /* One share stays free for whoever comes next. */
-static uint32_t share_of(const struct adv_server *server)
+static uint32_t share_of(const struct client *client)
 {
-	return min_u32(max_u32(server->fabric.chunk_count / (server->busy_count + 1), 1),
-		       CLIENT_CHUNKS_MAX);
+	uint32_t share = client->rail->fabric.chunk_count / (client->server->busy_count + 1);
+
+	return min_u32(max_u32(share, 1), CLIENT_CHUNKS_MAX);
 }
 
-static struct client *next_in_turn(struct adv_server *server)
+static struct client *next_in_turn(struct rail *rail)
 {
-	list_for_each(node, &server->hungry) {
+	list_for_each(node, &rail->hungry) {
 		struct client *client = container_of(node, struct client, turn);
 
-		if (client->chunk_count < share_of(server))
+		if (client->chunk_count < share_of(client))
 			return client;
 	}
 	return NULL;
 }
 
-void jobs_share_chunks(struct adv_server *server)
+void jobs_share_chunks(struct adv_server *server, struct rail *rail)
 {
 	struct adv_buffer *chunk;
 	struct client *client;
 
-	while ((client = next_in_turn(server)) && (chunk = adv_pool_get(server->fabric.chunks))) {
+	while ((client = next_in_turn(rail)) && (chunk = adv_pool_get(rail->fabric.chunks))) {
 		struct job *job = job_of(client->wanting.next);
 
 		list_remove(&job->work.node);
 		list_remove(&client->turn);
 		if (!list_empty(&client->wanting))
-			list_append(&server->hungry, &client->turn);
+			list_append(&rail->hungry, &client->turn);
 		job->chunk = chunk;
 		client->chunk_count++;
 		if (job->request.op == OP_WRITE && job->request.flags & REQUEST_MAY_BE_KNOWN)

@@ -134,17 +134,17 @@ static void heed_stop(struct loop *loop, uint64_t now_ns)
 		loop->drained_ns = loop->tick_ns = now_ns;
 }
 
-static void poll_engine(struct loop *loop)
+static void poll_engine(struct loop *loop, const struct rail *rail)
 {
 	struct adv_server *server = loop->server;
-	int result = adv_engine_poll(server->fabric.engine);
+	int result = adv_engine_poll(rail->fabric.engine);
 
 	if (result >= 0)
 		return;
 	/* No QP took it, so the CQ or the device has failed. */
 	loop->error = result;
 	snprintf(loop->error_text, sizeof(loop->error_text), "%s", adv_last_error());
-	epoll_ctl(server->epoll, EPOLL_CTL_DEL, server->fabric.engine_fd, NULL);
+	epoll_ctl(server->epoll, EPOLL_CTL_DEL, rail->fabric.engine_fd, NULL);
 }
 
 /* With no client there is no deadline, but for the next sweep. */
@@ -167,13 +167,16 @@ static void turn(struct loop *loop)
 
 	for (int i = 0; i < count; i++) {
 		void *source = events[i].data.ptr;
+		const struct rail *rail = server->rails;
 
+		while (rail && rail != source)
+			rail = rail->next;
 		if (source == &server->wake_fd)
 			eventfd_read(server->wake_fd, &(eventfd_t){ 0 });
 		else if (source == &server->listener)
 			accept_one(loop);
-		else if (source == &server->fabric.engine_fd)
-			poll_engine(loop);
+		else if (rail)
+			poll_engine(loop, rail);
 		else
 			client_read_socket(source);
 	}
@@ -182,7 +185,8 @@ static void turn(struct loop *loop)
 	heed_stop(loop, now_ns);
 	if (now_ns >= loop->tick_ns)
 		tick(loop, now_ns);
-	jobs_share_chunks(server);
+	for (struct rail *rail = server->rails; rail; rail = rail->next)
+		jobs_share_chunks(server, rail);
 	clients_see_off(server);
 	start_tidying(loop, now_ns);
 }

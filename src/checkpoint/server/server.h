@@ -11,9 +11,18 @@
 
 struct job;
 
+struct rail {
+	struct rail *next;
+	struct fabric fabric;
+	struct adv_srq *srq; /* NULL if the device has none */
+	uint32_t receives;
+	struct list hungry; /* clients with a job that waits for a chunk */
+};
+
 struct client {
 	struct list node; /* among the server's newcomers, clients or leavers */
 	struct adv_server *server;
+	struct rail *rail;
 	int socket;
 	char name[TCP_NAME_BYTES];
 	uint64_t active_ns; /* when it came, last sent a request, or a transfer last moved */
@@ -32,7 +41,7 @@ struct client {
 	uint32_t job_count, chunk_count, transfer_count;
 	struct list wanting; /* jobs that wait for a chunk, oldest first */
 	struct list outbox; /* jobs that wait to be posted */
-	struct list turn; /* among the server's `hungry` */
+	struct list turn; /* among its rail's `hungry` */
 
 	struct session session;
 	struct work farewell;
@@ -46,15 +55,14 @@ struct adv_server {
 	bool has_key;
 	bool has_had_client;
 	struct home home;
-	struct fabric fabric;
-	struct adv_srq *srq; /* NULL if the device has none */
+	struct rail *rails;
+	bool follows_callers; /* to the device of the address that each has called */
 	struct workers workers;
 
 	int listener, epoll, wake_fd;
 	atomic_uint stops;
 	struct list newcomers, clients, leavers;
 	uint32_t newcomer_count, client_count;
-	struct list hungry; /* clients with a job that waits for a chunk */
 	uint32_t busy_count; /* clients that have jobs */
 
 	struct work tidying;
@@ -65,6 +73,11 @@ static inline bool serves_any_path(const struct adv_server *server)
 {
 	return server->options.flags & ADV_SERVER_ANY_PATH;
 }
+
+/* rails.c. This adds one, on the device that fabric_open() chooses. */
+int rail_open(struct adv_server *server, const char *device, const char *host);
+struct rail *rail_for(struct adv_server *server, int socket);
+void rails_close(struct adv_server *server);
 
 /* admission.c */
 void client_arrive(struct adv_server *server, int socket);
@@ -78,6 +91,6 @@ void clients_see_off(struct adv_server *server);
 void jobs_on_request(void *context, const struct adv_message *message);
 void jobs_on_room(void *context, struct adv_qp *qp);
 /* Gives free chunks to the clients that wait for them, in turn. */
-void jobs_share_chunks(struct adv_server *server);
+void jobs_share_chunks(struct adv_server *server, struct rail *rail);
 /* Of a client that has just been dropped. */
 void jobs_abandon(struct client *client);
