@@ -49,7 +49,10 @@ pair_stop() {
 	for pid in $(jobs -pr); do
 		kill "$pid" 2>/dev/null || true
 	done
-	wait
+	# Each by its id: after a process substitution, a bare wait can wait for disowned children too.
+	for pid in $(jobs -p); do
+		wait "$pid" 2>/dev/null || true
+	done
 }
 
 # Starts the server and returns once it listens on `pair_port`. Its deadline bounds the wait.
