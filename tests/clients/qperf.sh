@@ -6,7 +6,9 @@ source "$(dirname "$0")/../shell/client.sh"
 test=$1
 shift
 pair_start_server "${run[@]}" qperf -lp "$pair_port"
-pair_run_client "${run[@]}" qperf -lp "$pair_port" 127.0.0.1 -t 1 "$@" "$test" quit
+[[ ${CLIENT_HOST:-} ]] && server=192.0.2.1 || server=127.0.0.1
+# shellcheck disable=SC2086 # a command and its arguments
+pair_run_client ${CLIENT_HOST:-} "${run[@]}" qperf -lp "$pair_port" $server -t 1 "$@" "$test" quit
 
 case $test in
 *_lat) result='latency' unit='(ns|us|ms)' ;;

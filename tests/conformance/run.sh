@@ -115,14 +115,14 @@ install_newer() {
 	chmod -R a+rX "$installed"
 }
 
-# manual BLOCK PACKAGE: with the system's MPI, or one from conda-forge.
-manual() (
-	[[ $2 != system ]] || exec "$here/mpi_manual.sh" "$1" /usr
+# with_mpi PACKAGE COMMAND...: adds the prefix of the system's MPI, or of one from conda-forge.
+with_mpi() (
+	[[ $1 != system ]] || exec "${@:2}" /usr
 	command -v micromamba >/dev/null || exit 77
 	place=$(mktemp -d)
 	trap 'rm -rf "$place"' EXIT
-	micromamba create --quiet --yes --prefix "$place/mpi" --override-channels --channel conda-forge "$2" &&
-		"$here/mpi_manual.sh" "$1" "$place/mpi"
+	micromamba create --quiet --yes --prefix "$place/mpi" --override-channels --channel conda-forge "$1" &&
+		"${@:2}" "$place/mpi"
 )
 
 manual_rows() {
@@ -131,7 +131,24 @@ manual_rows() {
 	printf '\nMPI on the provider, by the command lines of docs/libfabric.md\n'
 	for row in openmpi4:system openmpi4-ob1:system 'openmpi5:openmpi>=5,<6' mpich:mpich; do
 		printf '%-18s' "${row%:*}"
-		cell "manual.${row%:*}" manual "${row%:*}" "${row#*:}"
+		cell "manual.${row%:*}" with_mpi "${row#*:}" "$here/mpi_manual.sh" "${row%:*}"
+		echo
+	done
+}
+
+host_rows() {
+	local row
+
+	printf '\nBetween two hosts with no flags: MPI, also on UCX, and qperf\n'
+	for row in 'openmpi5:openmpi>=5,<6' mpich:mpich; do
+		printf '%-24s' "${row%:*}"
+		cell "hosts.${row%:*}" with_mpi "${row#*:}" "$here/mpi_hosts.sh"
+		echo
+	done
+	for row in {rc,uc,ud}_{bi_bw,bw,lat} rc_rdma_read_{bw,lat} {rc,uc}_rdma_write_{bw,lat,poll_lat} \
+		rc_{compare_swap,fetch_add}_mr ver_rc_{compare_swap,fetch_add}; do
+		printf '%-24s' "$row"
+		cell "hosts.qperf.$row" "$here/at.sh" apart "$here/../clients/qperf.sh" "$row"
 		echo
 	done
 }
@@ -141,6 +158,7 @@ mkdir -p "$logs"
 echo "adv0: InfiniBand on one host; local: RoCE on one host; apart: RoCE by UDP; -: does not apply"
 table system /usr
 manual_rows
+host_rows
 if [[ ! $newer ]] && command -v micromamba >/dev/null; then
 	install_newer
 fi
