@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(struct stats_record) == (size_t)2 * CACHE_LINE, "the layout is versioned");
+_Static_assert(sizeof(struct stats_record) == (size_t)3 * CACHE_LINE, "the layout is versioned");
 
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -157,6 +157,7 @@ struct stats_record *stats_open(enum stats_source source, enum stats_kind kind, 
 	atomic_store_explicit(&record->serial, ++last_serial, memory_order_relaxed);
 	record->source = (uint8_t)source;
 	record->id = id;
+	*record->link = *record->peer = '\0';
 	memset(record->label, 0, sizeof(record->label));
 	memcpy(record->label, label, strnlen(label, sizeof(record->label)));
 	for (unsigned int counter = 0; counter < STATS_COUNTERS; counter++)

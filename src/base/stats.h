@@ -11,10 +11,12 @@
 
 #define STATS_MEMFD_NAME "adverb-stats"
 #define STATS_MAGIC UINT64_C(0x7374617473766461)
-#define STATS_VERSION 1 /* changes when a field moves or changes its meaning */
+#define STATS_VERSION 2 /* changes when a field moves or changes its meaning */
 #define STATS_CAPACITY 65535
 #define STATS_COUNTERS 12
 #define STATS_LABEL_BYTES 20
+#define STATS_LINK_BYTES 8
+#define STATS_PEER_BYTES 56
 
 enum stats_source { STATS_FROM_ENGINE, STATS_FROM_DEVICE };
 enum stats_kind { STATS_UNUSED, STATS_CQ, STATS_QP, STATS_POOL, STATS_KINDS };
@@ -58,6 +60,7 @@ struct stats_record {
 	_Atomic uint32_t serial; /* differs between two uses of one slot */
 	char label[STATS_LABEL_BYTES]; /* not terminated when full */
 	_Atomic uint64_t counters[STATS_COUNTERS];
+	char link[STATS_LINK_BYTES], peer[STATS_PEER_BYTES]; /* of a device's connected QP */
 };
 
 struct stats_segment {

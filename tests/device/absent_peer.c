@@ -1,6 +1,8 @@
 /* Requests that no queue pair answers. */
 #include "fixture/fixture.h"
 
+#include <sys/mman.h>
+
 /* The requester's WRITE and the SEND behind it fail, and nothing reaches the responder. */
 static void check_unanswered(struct end *end)
 {
@@ -47,6 +49,36 @@ TEST(peer_in_reset_init_or_error_does_not_answer, .over = RELIABLE, .queues.impa
 		check_unanswered(end);
 		reconnect_ends(end);
 	}
+}
+
+/* By TCP the requester is told, and by RoCEv2 only the responder can know. */
+TEST(peer_left_in_init_is_named_on_standard_error, .needs = OWN_PROCESSES | SOFTWARE_DEVICE)
+{
+	if (!on_the_wire())
+		skip_test("within a host the checker names it");
+
+	struct end *other =
+		add_queues(end, .transport = RC, .unconnected = true, .impatient = link_is("tcp"));
+	int saved = dup(STDERR_FILENO), log = memfd_create("log", 0);
+	char text[512] = "";
+
+	check_connection(end);
+	raise_to(other, is(REQUESTER) ? IBV_QPS_RTS : IBV_QPS_INIT);
+	dup2(log, STDERR_FILENO);
+	on(REQUESTER)
+		post(other, WRITE, .length = 8);
+	on(link_is("tcp") ? REQUESTER : RESPONDER) {
+		within_deadline("the line")
+			if (pread(log, text, sizeof(text) - 1, 0) > 0)
+				break;
+		dup2(saved, STDERR_FILENO);
+		check(strstr(text, "still in INIT"));
+	}
+	dup2(saved, STDERR_FILENO);
+	on(REQUESTER)
+		move_to(other, IBV_QPS_RESET);
+	close(saved);
+	close(log);
 }
 
 TEST(successor_of_a_destroyed_queue_pair_is_not_mistaken_for_it, .queues.impatient = true)
@@ -193,8 +225,9 @@ static void open_as_two_users(struct end *end)
 	open_end(end, 0);
 }
 
-TEST(process_of_another_user_is_reached_without_sharing_memory, .over = CONNECTED, .closed = true,
-     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | ROOT, .modes = MODE_PLAIN)
+TEST(process_of_another_user_is_reached_without_sharing_memory, .over = CONNECTED | UD,
+     .closed = true, .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | ROOT,
+     .modes = MODE_PLAIN)
 {
 	open_as_two_users(end);
 	check_connection(end);

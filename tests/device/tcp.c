@@ -1,6 +1,7 @@
 /* What only the TCP link has: ports, strangers, and a kernel that speaks for a stopped peer. */
 #include "fixture/fixture.h"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
 #include <poll.h>
 
@@ -107,6 +108,31 @@ TEST(host_that_has_been_sent_to_is_no_stranger, .needs = TCP | OWN_PROCESSES, .o
 	guess(end);
 	on(RESPONDER)
 		expect_message(end, 0, 8);
+}
+
+TEST(datagrams_of_both_directions_come_to_share_one_stream, .needs = TCP | OWN_PROCESSES,
+     .over = UD)
+{
+	enum { ROUNDS = 20, BYTES = 1000, MOST_BYTES = (ROUNDS - 2) * BYTES };
+	int shared = 0;
+
+	for (int i = 0; i < 2 * ROUNDS; i++) {
+		on(i % 2 ? REQUESTER : RESPONDER)
+			receive(end, .length = BYTES);
+		on(i % 2 ? RESPONDER : REQUESTER)
+			perform(end, SEND, .length = BYTES);
+		on(i % 2 ? REQUESTER : RESPONDER)
+			expect_message(end, 0, BYTES);
+	}
+	for (int fd = 0; fd < FD_SETSIZE; fd++) {
+		struct tcp_info info;
+
+		shared += !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info,
+				      &(socklen_t){ sizeof(info) }) &&
+			  info.tcpi_bytes_sent > MOST_BYTES &&
+			  info.tcpi_bytes_received > MOST_BYTES;
+	}
+	check_equal(shared, 1);
 }
 
 TEST(stopped_peer_is_waited_for, .needs = TCP | OWN_PROCESSES, .queues.impatient = true,

@@ -25,7 +25,7 @@ set_tests_properties(roce.sim_delivery.soak PROPERTIES LABELS "roce;soak" TIMEOU
 set(suite ${within} env ADVERB_LINK=wire LSAN_OPTIONS=detect_leaks=0
     $<TARGET_FILE:device-tests>)
 set(part wire/* packet_faults/* remote_errors/*RC datagram/* window/* multicast/* pages/*
-    property/*/RC)
+    property/*/RC absent_peer/*named*)
 if(NOT ADVERB_SANITIZE)
   list(APPEND part property/* "@(send|rdma|atomic|rnr|srq|xrc|receive_errors)/*RC")
 endif()

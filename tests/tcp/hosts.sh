@@ -92,4 +92,83 @@ causes() {
 	expect client '^adverb: QP .* does not respond: no packet comes back'
 }
 
+# Neither a port nor a packet, and yet the connection manager serves this host.
+local_link() {
+	export ADVERB_LINK=local
+	pair_start server "${run[@]}" rdma_server -s 192.0.2.1 -p 7471
+	pair_server=$!
+	await 30 cm_listens 7471
+	[[ ! $(ss -Hantu) ]] || fail "it has opened: $(ss -Hantu)"
+	"${run[@]}" ucmatose -s 192.0.2.1 -p 7472 >refused 2>&1 && fail "nobody listens there"
+	expect refused 'REJECTED, error: 8'
+	pair_run_client "${run[@]}" rdma_client -s 192.0.2.1 -p 7471
+	expect client 'end 0'
+	(($(datagrams) == 0)) || fail "the local link has used UDP"
+}
+
+bytes_sent_by() {
+	tr : ' ' </proc/net/dev | awk -v name="$1" '$1 == name { print $10 }'
+}
+
+# A second interface in the same subnet, which the routing table never chooses.
+own_interface() {
+	local link before
+
+	ip link add rail type veth peer name port netns "$(tr -cd 0-9 <<<"${far[1]}")"
+	"${far[@]}" sh -ec 'ip address flush dev far; ip link add switch up type bridge
+		ip link set far master switch; ip link set port master switch up'
+	give_addresses switch 2 "${far[@]}"
+	give_addresses rail 3
+	echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
+	echo 0 | tee /proc/sys/net/ipv4/conf/*/rp_filter >/dev/null
+	await 10 is_up rail
+	await 10 is_up switch "${far[@]}"
+	for link in auto wire; do
+		before=$(bytes_sent_by rail)
+		ADVERB_LINK=$link ADVERB_DEVICES=adv_rail,adv_switch between '' '' ibv_rc_pingpong -g 0 -e -s 10000 -n 50
+		(($(bytes_sent_by rail) - before > 500000)) || fail "by the link '$link' it left by another"
+	done
+}
+
+# `adverb top` shows whom a QP talks to, and how.
+shows_peer() {
+	"${run[@]}" "${run[-5]}" top --json --interval 0.01 >top &&
+		jq -e "any(.processes[].qps[]; .peer == \"192.0.2.2\" and .link == \"$1\")" top >/dev/null
+}
+
+top() {
+	local link
+
+	for link in tcp:auto roce:wire; do
+		export ADVERB_LINK=${link#*:} ADVERB_DEVICES=adv_near,adv_far
+		pair_choose_port
+		pair_start_server "${run[@]}" ibv_rc_pingpong -g 0 -e -n 1000000000 -p "$pair_port"
+		pair_start client "${far[@]}" "${run[@]}" ibv_rc_pingpong -g 0 -e -n 1000000000 -p "$pair_port" 192.0.2.1
+		await 30 shows_peer "${link%:*}"
+		"${run[@]}" "${run[-5]}" top --once --interval 0.01 >top
+		expect top "^ +to 192.0.2.2 by ${link%:*}\$"
+		pair_stop
+	done
+}
+
+# fails_with SIDE PATTERN OPTION...: by RoCEv2.
+fails_with() {
+	ADVERB_LINK=wire ADVERB_DEVICES=adv_near,adv_far between '' '' ibv_rc_pingpong -g 0 -e -n 5 "${@:3}" &&
+		fail "a request got through"
+	expect "$1" "^adverb: QP .*$2"
+}
+
+causes_by_wire() {
+	unset ADVERB_TIMEOUT_SCALE
+	ip rule add ipproto udp dport 4791 blackhole
+	fails_with client 'at 192.0.2.1, UDP port 4791, does not respond: no packet comes back' -s 8
+	ip rule del ipproto udp dport 4791 blackhole
+	fails_with client 'need a lower MTU' -m 4096 -s 8000
+	"${far[@]}" ip address add 192.0.2.9/24 dev far
+	"${far[@]}" nft -f - <<-END || skip_for_lack "NAT by nftables"
+		table ip nat { chain out { type nat hook postrouting priority 100; meta l4proto udp snat to 192.0.2.9; }; }
+	END
+	fails_with server 'is aimed at 192.0.2.2, but its requests come from 192.0.2.9: .*NAT' -s 8
+}
+
 "$1"

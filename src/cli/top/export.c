@@ -55,6 +55,10 @@ static json_t *object_to_json(const struct top_object *object)
 {
 	json_t *json = json_pack("{sI ss}", "id", (json_int_t)object->id, "name", object->name);
 
+	if (*object->link)
+		must(json_object_set_new(json, "link", json_string(object->link)));
+	if (*object->peer)
+		must(json_object_set_new(json, "peer", json_string(object->peer)));
 	for (const struct metric *metric = metrics; metric < metrics + ARRAY_SIZE(metrics);
 	     metric++) {
 		json_int_t value = (json_int_t)min_u64(object->values[metric->counter], INT64_MAX);

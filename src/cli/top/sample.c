@@ -109,6 +109,8 @@ static bool read_record(const struct stats_record *record, struct top_object *ob
 	object->source = record->source ? STATS_FROM_DEVICE : STATS_FROM_ENGINE;
 	object->id = record->id;
 	copy_as_text(object->name, record->label, sizeof(record->label));
+	copy_as_text(object->link, record->link, sizeof(record->link));
+	copy_as_text(object->peer, record->peer, sizeof(record->peer));
 	for (unsigned int counter = 0; counter < STATS_COUNTERS; counter++)
 		object->values[counter] = atomic_load(&record->counters[counter]);
 	return atomic_load(&record->kind) == object->kind &&

@@ -17,6 +17,7 @@ struct top_object {
 	char network_name[TOP_TEXT_BYTES]; /* of its namespace: from `ip netns`, or a number */
 	char command[TOP_TEXT_BYTES];
 	char name[TOP_TEXT_BYTES];
+	char link[STATS_LINK_BYTES + 1], peer[STATS_PEER_BYTES + 1];
 	uint64_t values[STATS_COUNTERS];
 	double rates[STATS_COUNTERS]; /* a second; 0 in a first sample */
 };

@@ -124,6 +124,9 @@ static void print_row(FILE *stream, enum top_view view, const struct top_object 
 		if (column->shows != TROUBLE)
 			print_cell(stream, column, value_of(row, column));
 	fprintf(stream, " %s\n", view == TOP_PROCESSES ? row->command : row->name);
+	if (*row->peer)
+		fprintf(stream, "%*sto %s by %s\n", (int)strlen(TOP_HEADING), "", row->peer,
+			row->link);
 	print_trouble(stream, view, row);
 }
 

@@ -12,12 +12,6 @@
 #define LATEST_TICK_NS (32 * NS_PER_MS)
 #define NEAR_PACKETS 16U /* between gaps */
 
-static const enum cause nak_causes[] = {
-	[NAK_INVALID] = CAUSE_NAK_INVALID,
-	[NAK_ACCESS] = CAUSE_NAK_ACCESS,
-	[NAK_OPERATION] = CAUSE_NAK_OPERATION,
-};
-
 static struct stall *stall_of(struct requester *requester)
 {
 	return &container_of(requester, struct conn, requester)->qp->stall;
@@ -50,6 +44,8 @@ static void retire(struct conn *conn, uint64_t now_ns)
 		    (unlikely(requester->fatal_cause) && requester->oldest == requester->fatal_psn))
 			break;
 		requester->responses_due -= slot->run == 1;
+		requester->has_passed_any = true;
+		requester->has_passed_full |= !slot->last;
 		if (slot->last)
 			sq_complete(conn->qp);
 	}
@@ -224,8 +220,7 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 		take_sequence_nak(requester, psn, now_ns);
 	} else {
 		requester->fatal_psn = psn;
-		requester->fatal_cause =
-			code < ARRAY_SIZE(nak_causes) ? nak_causes[code] : CAUSE_BAD_RESPONSE;
+		requester->fatal_cause = cause_of_nak(code);
 	}
 }
 
@@ -286,6 +281,26 @@ void requester_take(struct conn *conn, const struct packet *packet, uint64_t now
 	retire(conn, now_ns);
 }
 
+/* Tells of a silence that looks like a fault of the set-up. The checker has its own words. */
+static void give_up(struct conn *conn)
+{
+	const struct requester *requester = &conn->requester;
+	struct qp *qp = conn->qp;
+	bool is_large = sq_wqe(&qp->sq, qp->sq.done)->length > SMALL_PACKET_BYTES;
+
+	if (!inspecting(INSPECT_CHECK) && !faults_are_set &&
+	    (!requester->has_passed_any || (is_large && !requester->has_passed_full)))
+		retry_tell(
+			"QP %#x at %s, UDP port 4791, does not respond: %s%s", qp->attr.dest_qp_num,
+			gid_to_text(&conn->flow.remote).text,
+			requester->has_passed_any
+				? "short packets got through"
+				: "no packet comes back. The host is down, the peer has ended or "
+				  "is not in RTR, or a firewall drops the port",
+			is_large ? ". The path may drop large packets, and need a lower MTU" : "");
+	sq_fail(qp, CAUSE_NO_ACK);
+}
+
 void requester_check_time(struct conn *conn, uint64_t now_ns)
 {
 	struct requester *requester = &conn->requester;
@@ -313,7 +328,7 @@ void requester_check_time(struct conn *conn, uint64_t now_ns)
 		requester->progress_ns += now_ns - due_ns;
 	if (retry_has_timed_out(conn->qp, now_ns - requester->progress_ns, LEAST_TIMEOUT_NS) &&
 	    requester->congestion.backoffs > conn->qp->attr.retry_cnt) {
-		sq_fail(conn->qp, CAUSE_NO_ACK);
+		give_up(conn);
 		return;
 	}
 	congestion_timed_out(&requester->congestion);

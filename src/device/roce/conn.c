@@ -128,6 +128,7 @@ static void stop(bool in_child)
 }
 
 const struct link roce_link = {
+	.name = "roce",
 	.attach = attach,
 	.start = start,
 	.transmit = roce_transmit,

@@ -9,6 +9,8 @@
 #include "device/roce/wire.h"
 #include "device/verbs/responder.h"
 
+#define SMALL_PACKET_BYTES 1024U /* of payload; such a packet fits any usual path */
+
 static inline bool psn_before(uint32_t a, uint32_t b)
 {
 	return (int32_t)(a - b) < 0;
@@ -32,12 +34,13 @@ struct requester {
 	uint32_t capacity;
 	uint32_t responses_due; /* READ and atomic requests in flight */
 	uint32_t responses_checked; /* missing responses before this have been asked for again */
-	uint32_t since_ack_request, posts_since_poll;
+	uint32_t since_ack_request;
 	/* Recovery: [resend, resend_end) is to go again, and all before `recover` had gone before.
 	 */
 	uint32_t resend, resend_end, recover, retransmit_psn, retransmit_count;
 	bool recovering;
 	bool gaps_are_near;
+	bool has_passed_any, has_passed_full; /* a packet; and one of the whole MTU */
 	bool peer_keeps; /* what follows a gap, as far as the last retransmission showed */
 	uint64_t retransmit_ns;
 	uint64_t go_back_ns; /* unless the peer shows by then that it kept the rest; or 0 */

@@ -5,6 +5,7 @@
 #include "device/verbs/multicast.h"
 
 #define PROOF_PACKETS 256U
+#define IN_INIT_NS (300 * NS_PER_MS) /* a little less than the usual time-out */
 
 /*
  * Accepting any IPv4 identification leaves 16 bits of check. A peer that has long used only those
@@ -65,6 +66,31 @@ static void take_multicast(const struct flow *flow, const struct packet *packet,
 	}
 }
 
+/* Only this end can tell why these requests are dropped, since no NAK says it. */
+static void tell_of_stray(const struct qp *qp, const struct flow *flow, const struct packet *packet,
+			  uint64_t now_ns)
+{
+	static struct {
+		uint32_t qp_num;
+		uint64_t since_ns;
+	} in_init;
+	const union ibv_gid *peer = &qp->attr.ah_attr.grh.dgid;
+
+	if (qp_waits_in_init(qp->number)) {
+		if (in_init.qp_num != qp->number)
+			in_init = (typeof(in_init)){ qp->number, now_ns };
+		if (now_ns - in_init.since_ns > IN_INIT_NS)
+			retry_tell("QP %#x gets requests from %s, but is still in INIT, and "
+				   "receives only from RTR on",
+				   qp->number, gid_to_text(&flow->remote).text);
+	} else if (qp_shard(qp) == COMMON_SHARD && qp->link->is_wire && !qp->established &&
+		   packet->psn == qp->attr.rq_psn && !gid_equal(&flow->remote, peer)) {
+		retry_tell("QP %#x is aimed at %s, but its requests come from %s: RoCEv2 cannot "
+			   "pass NAT",
+			   qp->number, gid_to_text(peer).text, gid_to_text(&flow->remote).text);
+	}
+}
+
 bool roce_take(const struct flow *flow, uint16_t source_port, const char *bytes, uint32_t length,
 	       uint64_t now_ns)
 {
@@ -78,6 +104,9 @@ bool roce_take(const struct flow *flow, uint16_t source_port, const char *bytes,
 	int32_t identification = icrc_check(&envelope, bytes, length);
 	struct qp *qp = qp_at(packet.qp_num);
 
+	if (qp && qp->number == packet.qp_num &&
+	    unlikely(identification < 0 || qp_waits_in_init(qp->number)))
+		tell_of_stray(qp, flow, &packet, now_ns);
 	if (identification < 0)
 		return false;
 	if (packet.qp_num == MAD_QP && packet.transport == TRANSPORT_UD &&

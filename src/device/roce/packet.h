@@ -1,6 +1,7 @@
 /* InfiniBand transport packets, as RoCEv2 carries them in UDP. Only packet.c knows their bytes. */
 #pragma once
 #include "device/core/caps.h"
+#include "device/verbs/cause.h"
 
 #include <infiniband/verbs.h>
 
@@ -56,17 +57,13 @@ enum operation_trait {
 
 extern const uint16_t operation_traits[OP_COUNT];
 
-/* The top three bits of an AETH's syndrome, and the codes of a NAK in the rest. */
+/* The top three bits of an AETH's syndrome; the rest has a NAK's code. */
 enum {
 	SYNDROME_KIND = 0xe0,
 	SYNDROME_ACK = 0x00,
 	SYNDROME_RNR = 0x20,
 	SYNDROME_NAK = 0x60,
 	SYNDROME_NO_CREDITS = 0x1f,
-	NAK_SEQUENCE = 0,
-	NAK_INVALID = 1,
-	NAK_ACCESS = 2,
-	NAK_OPERATION = 3,
 };
 
 /* Only the fields of the headers that the operation has mean anything. */

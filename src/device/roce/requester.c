@@ -8,7 +8,6 @@
 /* The responder sends a READ's response in one burst, so a long READ is asked for in parts. */
 #define MAX_READ_PACKETS 256U
 #define PACED_PACKETS 16U
-#define GATHERED_BYTES (32U * 1024)
 
 static bool make_room(struct requester *requester, uint32_t count)
 {
@@ -269,32 +268,14 @@ static uint32_t send_new(struct conn *conn, uint64_t now_ns)
 	return sent;
 }
 
-/*
- * A program that posts one small request after another would pay a system call for each. From the
- * third on they wait for a full batch, or for its next poll, or for an acknowledgement.
- */
-static bool gathers(struct conn *conn)
-{
-	struct requester *requester = &conn->requester;
-	const struct sq *sq = &conn->qp->sq;
-	uint32_t queued = sq->head - sq->next;
-
-	return ++requester->posts_since_poll > 2 && requester->oldest != requester->next &&
-	       queued < MAX_SEGMENTS &&
-	       (uint64_t)queued * sq_wqe(sq, sq->head - 1)->length < GATHERED_BYTES;
-}
-
 bool roce_transmit(struct qp *qp, bool posting)
 {
 	struct conn *conn = conn_of(qp);
 	struct requester *requester = &conn->requester;
 
+	(void)posting;
 	if (conn->transport == TRANSPORT_UC)
 		return unreliable_advance(conn);
-	if (!posting)
-		requester->posts_since_poll = 0;
-	else if (gathers(conn))
-		return false;
 
 	uint64_t now_ns = wire_now_ns();
 	uint32_t sent = 0;

@@ -121,16 +121,10 @@ static enum cause execute(struct conn *conn, const struct packet *packet, struct
 static void refuse(struct conn *conn, const struct target *target, uint32_t opcode,
 		   enum cause cause)
 {
-	enum ibv_wc_status status = consequences[cause].requester;
-
 	conn->responder.message = 0;
 	if (!responder_send_responses(conn))
 		return;
-	responder_send_syndrome(conn,
-				SYNDROME_NAK | (status == IBV_WC_REM_ACCESS_ERR ? NAK_ACCESS
-						: status == IBV_WC_REM_OP_ERR	? NAK_OPERATION
-										: NAK_INVALID),
-				conn->responder.expected);
+	responder_send_syndrome(conn, SYNDROME_NAK | nak_of_cause(cause), conn->responder.expected);
 	responder_refuse(*target, opcode, cause, NULL);
 }
 

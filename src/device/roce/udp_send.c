@@ -1,5 +1,6 @@
 /* Sending packets by UDP, as many as possible in one segmented batch. */
 #include "device/core/mad.h"
+#include "device/core/route.h"
 #include "device/roce/crc.h"
 #include "device/roce/icrc.h"
 #include "device/roce/udp.h"
@@ -17,20 +18,19 @@
 
 /*
  * A receiver may merge what comes from one port and hand it all to one process, so each has its
- * own. So has each source address and class, which the kernel is slow to take with every message.
+ * own. So has each path and class, which the kernel is slow to take with every message.
  */
 struct sender {
 	int fd;
 	uint16_t port; /* 0 while it is closed */
 	uint16_t node;
 	bool segments;
-	struct flow flow; /* with any remote address of the same family */
+	struct flow flow;
 };
 
 static struct sender senders[SENDERS];
 
 static struct batch {
-	struct flow flow;
 	struct sender *sender;
 	uint32_t count, segment_bytes, bytes;
 	_Alignas(CACHE_LINE) char data[BATCH_BYTES];
@@ -75,6 +75,9 @@ static bool open_sender(struct sender *sender, const struct flow *flow, uint16_t
 			   flow->hop_limit ?: -1);
 		if (!ipv4) /* IPv4 leaves by the interface that has the source address */
 			socket_set(fd, level, IPV6_MULTICAST_IF, (int)flow->ifindex);
+	} else if (route_bypasses_interface(flow)) {
+		socket_set(fd, level, ipv4 ? IP_UNICAST_IF : IPV6_UNICAST_IF,
+			   (int)htobe32(flow->ifindex));
 	}
 	if (!socket_set(fd, level, ipv4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, IP_PMTUDISC_DO) ||
 	    bind(fd, &address.any, length) || getsockname(fd, &address.any, &length)) {
@@ -91,10 +94,8 @@ static bool open_sender(struct sender *sender, const struct flow *flow, uint16_t
 static bool serves(const struct sender *sender, const struct flow *flow, uint32_t to_node)
 {
 	return sender->port && sender->node == to_node &&
-	       gid_equal(&sender->flow.local, &flow->local) &&
-	       sender->flow.ifindex == flow->ifindex &&
-	       sender->flow.traffic_class == flow->traffic_class &&
-	       sender->flow.hop_limit == flow->hop_limit;
+	       !memcmp(flow, &sender->flow,
+		       offsetof(struct flow, hop_limit) + sizeof(flow->hop_limit));
 }
 
 /* Only while the batch is empty. */
@@ -117,7 +118,8 @@ static struct sender *find_sender(const struct flow *flow, uint32_t to_node)
 /* A raw call, because the wrappers can cancel a thread. */
 static bool try_sending(struct iovec bytes, uint16_t segment_bytes)
 {
-	union ip_address to = gid_to_sockaddr(&batch.flow.remote, ROCE_PORT, batch.flow.ifindex);
+	union ip_address to =
+		gid_to_sockaddr(&batch.sender->flow.remote, ROCE_PORT, batch.sender->flow.ifindex);
 	union {
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof(segment_bytes))];
@@ -150,7 +152,8 @@ static int transmit(struct iovec bytes, uint16_t segment_bytes)
 
 static struct envelope envelope(void)
 {
-	return (struct envelope){ &batch.flow.local, &batch.flow.remote, batch.sender->port };
+	return (struct envelope){ &batch.sender->flow.local, &batch.sender->flow.remote,
+				  batch.sender->port };
 }
 
 /* For a route that cannot segment; each packet then has identification 0. */
@@ -173,7 +176,8 @@ void wire_flush(void)
 	if (inspecting(INSPECT_TRACE)) {
 		struct envelope around = envelope();
 
-		inspect_batch(&around, &batch.flow, batch.data, batch.bytes, batch.segment_bytes);
+		inspect_batch(&around, &batch.sender->flow, batch.data, batch.bytes,
+			      batch.segment_bytes);
 	}
 
 	int saved = errno;
@@ -193,9 +197,7 @@ static bool fits_batch(const struct flow *flow, uint32_t to_node, uint32_t bytes
 {
 	return bytes <= batch.segment_bytes && batch.bytes == batch.count * batch.segment_bytes &&
 	       batch.count < MAX_SEGMENTS && batch.bytes + bytes <= BATCH_BYTES &&
-	       batch.sender->segments && batch.sender->node == to_node &&
-	       !memcmp(flow, &batch.flow,
-		       offsetof(struct flow, hop_limit) + sizeof(flow->hop_limit));
+	       batch.sender->segments && serves(batch.sender, flow, to_node);
 }
 
 /* Room for a packet at the end of the batch, or NULL if there is no socket to send it by. */
@@ -207,7 +209,6 @@ static char *reserve(const struct flow *flow, uint32_t to_node, uint32_t bytes)
 		batch.sender = find_sender(flow, to_node);
 		if (!batch.sender)
 			return NULL;
-		batch.flow = *flow;
 		batch.segment_bytes = bytes;
 		if (to_node != node_of(MAD_QP))
 			udp_note_traffic();

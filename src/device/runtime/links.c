@@ -47,9 +47,17 @@ const struct link *link_for_peer(const struct qp *qp, const struct ibv_qp_attr *
 	}
 	return device_path_is_local(qp_device(qp), &attr->ah_attr) &&
 			       (link_choice == LINK_TCP || qp->link == &tcp_link ||
-				shm_is_other_user(peer_node))
+				shm_is_other_user(COMMON_SHARD, peer_node))
 		       ? &tcp_link
 		       : link;
+}
+
+int link_send_to_other_user(struct qp *qp, struct send_wqe *wqe, const struct extents *local)
+{
+	return link_choice != LINK_LOCAL && device_path_is_local(qp_device(qp), &wqe->path) &&
+			       shm_is_other_user(qp_shard(qp), node_of(wqe->destination))
+		       ? tcp_link.send_datagram(qp, wqe, local)
+		       : CAUSE_NO_PROCESS;
 }
 
 bool link_fall_back(struct qp *qp)
@@ -60,6 +68,7 @@ bool link_fall_back(struct qp *qp)
 		return false;
 	tcp_link.detach(qp);
 	qp->link = &roce_link;
+	qp_show_link(qp);
 	if (qp->state >= IBV_QPS_RTS)
 		roce_link.start(qp);
 	return true;

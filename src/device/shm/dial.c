@@ -250,9 +250,9 @@ int peer_dial(struct shard *shard, uint32_t number)
 	return peer->is_unwilling ? CAUSE_NO_PROCESS : STEP_WAIT;
 }
 
-bool shm_is_other_user(uint32_t number)
+bool shm_is_other_user(struct shard *shard, uint32_t number)
 {
-	return peer_reach(COMMON_SHARD, number) == CAUSE_NO_PROCESS && peers[number] &&
+	return peer_reach(shard, number) == CAUSE_NO_PROCESS && peers[number] &&
 	       peers[number]->is_other_user;
 }
 

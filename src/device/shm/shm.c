@@ -27,6 +27,7 @@ static void wake_sender(uint32_t node_number)
 }
 
 const struct link shm_link = {
+	.name = "shm",
 	.attach = route_attach,
 	.change_path = route_change_path,
 	.transmit = shm_transmit,

@@ -8,4 +8,4 @@ extern const struct link shm_link;
 int shm_start(void);
 
 /* dial.c: calls that node, under the node's lock. True if it will not share memory with us. */
-bool shm_is_other_user(uint32_t number);
+bool shm_is_other_user(struct shard *shard, uint32_t number);

@@ -6,6 +6,7 @@
 
 /* What one QP sends at a time of a long message, before the others of its stream have a turn. */
 #define PART_BYTES MAX_FRAME_PAYLOAD_BYTES
+#define LEAST_DIAL_NS (4 * NS_PER_S) /* since a SYN may be lost */
 
 /* Why requests are not getting through: an errno of the stream, or one of these plus a NAK. */
 enum { TROUBLE_NAK = 1000, TROUBLE_DIALLING = 2000, TROUBLE_UNHEARD, TROUBLE_LOST };
@@ -19,7 +20,6 @@ struct tcp_requester {
 	uint32_t offset_bytes; /* sent of the request at sq.next */
 	uint32_t response_bytes; /* received of the response to that at sq.done */
 	uint32_t responses_due, long_responses_due;
-	uint32_t posts_since_poll;
 	uint64_t left_at_bytes; /* UC: all have left when the stream has written so many */
 	uint32_t quiet_position; /* sq.done, since `quiet_ns` */
 	uint64_t quiet_ns, next_check_ns;
@@ -92,6 +92,8 @@ void greeting_take(struct stream *stream, const struct frame *frame);
 void greeting_take_welcome(struct stream *stream, const struct frame *frame);
 /* For a QP with requests and no stream. It may fail them, or leave for RoCEv2 and free `conn`. */
 void greeting_seek_peer(struct tcp_conn *conn, uint64_t now_ns);
+/* Fails the requests that are stuck, for `trouble`. */
+void greeting_give_up(struct tcp_conn *conn);
 void greetings_forget(void);
 
 /* requester.c */

@@ -1,9 +1,7 @@
-/*
- * The datagrams of adv0 between hosts. They leave only by streams that this node has dialled, since
- * the port is all that proves a peer's number.
- */
+/* The datagrams of adv0 between hosts, and those of any device between users. */
 #include "device/tcp/conn.h"
 #include "device/verbs/ah.h"
+#include "device/verbs/sharding.h"
 
 #define BACKLOG_BYTES (2 * MIB) /* beyond the socket's own; then the queue waits */
 /* One stopped peer must not hold up a queue that serves many; after this its datagrams are lost. */
@@ -19,15 +17,13 @@ void tcp_open_datagrams(const struct qp *qp)
 {
 	const struct device *device = qp_device(qp);
 
-	if (device_is_roce(device) || link_choice == LINK_LOCAL)
+	if (link_choice == LINK_LOCAL || (device_is_roce(device) && link_choice == LINK_WIRE))
 		return;
-	/* Without a port the QP still reaches this host. */
+	/* Without a port the QP still reaches this user's processes. */
 	if (!gid_is_zero(&device->host))
 		stream_listen(&(struct flow){ .local = device->host }, port_of_node(node.number),
 			      0);
-	if (link_choice == LINK_TCP)
-		stream_listen(&(struct flow){ .local = LOOPBACK_GID }, port_of_node(node.number),
-			      0);
+	stream_listen(&(struct flow){ .local = LOOPBACK_GID }, port_of_node(node.number), 0);
 }
 
 static int wait_or_drop(struct stream *stream)
@@ -47,17 +43,79 @@ struct stray {
 	char payload[WHOLE_PAYLOAD_BYTES];
 };
 
-static struct stream *stream_for(const struct flow *flow, const struct frame *frame)
+/* The stream that the node at the other end of `dialled` has dialled in turn. */
+static struct stream *find_twin(const struct stream *dialled)
 {
-	return stream_dial(flow, port_of_node(node_of(frame->qp_num)), 0);
+	list_for_each(link, &streams) {
+		struct stream *stream = container_of(link, struct stream, link);
+
+		if (stream->node == dialled->node && !stream->dialled_port && !stream->service &&
+		    !stream->error && stream->mark &&
+		    gid_equal(&stream->flow.remote, &dialled->flow.remote) &&
+		    gid_equal(&stream->flow.local, &dialled->flow.local) &&
+		    stream->flow.traffic_class == dialled->flow.traffic_class)
+			return stream;
+	}
+	return NULL;
+}
+
+/*
+ * Each node dials, since only the port proves a peer's number. But with a stream for each direction
+ * TCP's acknowledgements are packets of their own. So the datagrams on the one that is not
+ * preferred have marks that cannot be guessed, which those on the other echo. An echo of the latest
+ * proves who sent it, and that nothing can be overtaken; from then on the preferred stream carries
+ * all.
+ */
+static struct stream *stream_for(const struct flow *flow, struct frame *frame)
+{
+	struct stream *stream = stream_dial(flow, port_of_node(node_of(frame->qp_num)), 0);
+
+	if (!stream_is_open(stream))
+		return stream;
+	if (unlikely(!stream->carries_datagrams)) {
+		stream->carries_datagrams = true;
+		stream->mark = node_random();
+		dial_start_timer();
+	}
+
+	struct stream *twin = find_twin(stream);
+
+	if (stream_is_preferred(stream))
+		frame->mark = twin ? twin->mark : 0;
+	else if (twin && (twin->is_proven |= twin->mark == stream->mark))
+		return twin;
+	else
+		frame->mark = ++stream->mark;
+	return stream;
+}
+
+/* A refusal is not told of, since a peer that has ended gives one. */
+bool tcp_check_datagrams(uint64_t now_ns)
+{
+	bool is_dialling = false;
+
+	list_for_each(link, &streams) {
+		const struct stream *stream = container_of(link, struct stream, link);
+
+		if (!stream->carries_datagrams || stream->written_bytes)
+			continue;
+		if (now_ns - stream->opened_ns < LEAST_DIAL_NS)
+			is_dialling = true;
+		else if (stream_is_unheard(stream))
+			retry_tell("datagrams for %s, TCP port %u, do not arrive: the host is down "
+				   "or behind NAT, or a firewall drops the port",
+				   gid_to_text(&stream->flow.remote).text, stream->dialled_port);
+	}
+	return is_dialling;
 }
 
 /* A corrupt one would fail its CRC. */
 static void send_stray(const void *item, uint64_t damage)
 {
 	const struct stray *stray = item;
-	struct stream *stream = damage ? NULL : stream_for(&stray->flow, &stray->frame);
-	char *payload = stream ? stream_put(stream, &stray->frame) : NULL;
+	struct frame frame = stray->frame;
+	struct stream *stream = damage ? NULL : stream_for(&stray->flow, &frame);
+	char *payload = stream ? stream_put(stream, &frame) : NULL;
 
 	if (payload) {
 		memcpy(payload, stray->payload, stray->frame.payload_bytes);
@@ -95,10 +153,18 @@ int tcp_send_datagram(struct qp *qp, struct send_wqe *wqe, const struct extents 
 		.imm = opcode_has_imm(wqe->opcode) ? be32toh(wqe->imm) : 0,
 		.service_level = path->sl,
 		.slid = device_lid(qp_device(qp), path->port_num, path->src_path_bits),
-		.dlid = path->dlid,
+		.dlid = device_is_roce(qp_device(qp)) ? 0 : path->dlid,
 	};
-	struct stream *stream = streams_are_started() ? stream_for(&flow, &frame) : NULL;
 	struct fate fate;
+
+	/* Making an address handle for another host has done this. */
+	if (unlikely(qp_shard(qp) != COMMON_SHARD)) {
+		if (!node_is_held_for(qp_shard(qp)))
+			return STEP_WAIT;
+		shard_gather_datagrams();
+	}
+
+	struct stream *stream = streams_are_started() ? stream_for(&flow, &frame) : NULL;
 
 	if (!stream)
 		return CAUSE_NO_SOCKET;
@@ -154,13 +220,17 @@ void tcp_take_datagram(struct stream *stream, const struct frame *frame, const c
 {
 	struct qp *qp = qp_of_frame(frame);
 	uint32_t grh_bytes = frame->flags & FRAME_HAS_GRH ? GRH_BYTES : 0;
+	bool is_roce = !frame->slid;
 
-	if (qp && (qp->type != IBV_QPT_UD || device_is_roce(qp_device(qp))))
+	if (qp && (qp->type != IBV_QPT_UD || device_is_roce(qp_device(qp)) != is_roce ||
+		   (is_roce && (!grh_bytes || !gid_equal(&stream->flow.local, &LOOPBACK_GID)))))
 		qp = NULL;
 	if (unlikely(!stream->knows_a_datagram_qp) && !admits(stream, qp, frame->qp_num))
 		return;
 	stream->knows_a_datagram_qp = true;
 	stream->is_stranger = false;
+	if (!stream->dialled_port)
+		stream->mark = frame->mark;
 	if (!qp || !state_receives(qp->state) || frame->port != qp->attr.port_num || ports_are_down)
 		return;
 	responder_take_datagram(
@@ -171,9 +241,10 @@ void tcp_take_datagram(struct stream *stream, const struct frame *frame, const c
 				  { htobe32(frame->imm) },
 				  .bytes = frame->payload_bytes - grh_bytes,
 				  .payload = payload + grh_bytes },
-		&(struct datagram){ frame->qkey,
-				    { .slid = (uint16_t)frame->slid,
-				      .sl = frame->service_level & 0xf,
-				      .dlid_path_bits = frame->dlid & PATH_BITS_MASK },
-				    grh_bytes ? payload : NULL });
+		&(struct datagram){
+			frame->qkey,
+			{ .slid = (uint16_t)frame->slid,
+			  .sl = is_roce ? roce_packet_kind(payload) : frame->service_level & 0xf,
+			  .dlid_path_bits = frame->dlid & PATH_BITS_MASK },
+			grh_bytes ? payload : NULL });
 }

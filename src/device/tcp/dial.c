@@ -4,24 +4,27 @@
  * bounded in number and time.
  */
 #include "base/clock.h"
+#include "device/core/control.h"
 #include "device/core/mad.h"
 #include "device/core/progress.h"
+#include "device/core/route.h"
 #include "device/tcp/stream.h"
 #include "device/tcp/tcp.h"
 #include "device/verbs/device.h"
 #include "device/verbs/sharding.h"
 
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define MAX_STRANGERS 128U
 #define STRANGER_NS (10 * NS_PER_S)
 #define TICK_NS (100 * NS_PER_MS)
-#define UNSENT_BYTES                                                                 \
-	(256 * 1024) /* in a socket; more would leave the cache, and delay other QPs \
-		      */
+/* In a socket; more would leave the cache, and delay other QPs. */
+#define UNSENT_BYTES (256 * 1024)
 /* The death of an idle peer's host is noticed after 10 + 5 × 4 seconds. */
 enum { KEEPALIVE_IDLE_S = 10, KEEPALIVE_COUNT = 5, KEEPALIVE_INTERVAL_S = 4 };
 enum { UNHEARD_TRIES = 3, UNHEARD_MS = 1000 };
@@ -30,7 +33,7 @@ struct listener {
 	struct watcher socket;
 	struct list link;
 	union ibv_gid address; /* zero for all */
-	uint32_t service;
+	uint32_t ifindex, service;
 	bool is_paused; /* for want of descriptors */
 };
 
@@ -76,6 +79,49 @@ static int open_socket(const union ibv_gid *address, uint16_t port, uint32_t ifi
 	return -1;
 }
 
+/* ADVERB_LINK=local opens no port, so a Unix socket stands in for that of a service. */
+static int open_local_socket(uint32_t service, bool dials)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	pid_t pid;
+
+	snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "adverb/service/%u", service);
+	if (fd < 0 || (!syscall(dials ? SYS_connect : SYS_bind, fd, &name, sizeof(name)) &&
+		       (!dials || control_peer_is_same_user(fd, &pid))))
+		return fd;
+	syscall(SYS_close, fd);
+	errno = dials ? ECONNREFUSED : errno;
+	return -1;
+}
+
+/*
+ * Only where routing would take another, since a bound socket hears nothing that comes in by
+ * another, and ARP may answer for any.
+ */
+static void keep_to_interface(const struct stream *stream)
+{
+	if (route_bypasses_interface(&stream->flow))
+		socket_set(stream->fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)stream->flow.ifindex);
+}
+
+/* Of an accepted socket. IPv6 finds neighbours for each interface apart. */
+static bool came_by_interface(const struct stream *stream)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(struct in_pktinfo))];
+	} control = { .bytes = "" };
+	struct in_pktinfo info;
+
+	if (!gid_is_ipv4(&stream->flow.local))
+		return true;
+	socket_set(stream->fd, SOL_IP, IP_PKTINFO, 1);
+	getsockopt(stream->fd, SOL_IP, IP_PKTOPTIONS, &control, &(socklen_t){ sizeof(control) });
+	memcpy(&info, CMSG_DATA(&control.header), sizeof(info));
+	return info.ipi_ifindex == (int)stream->flow.ifindex;
+}
+
 static void set_traffic_class(struct stream *stream, uint8_t traffic_class)
 {
 	bool ipv4 = gid_is_ipv4(&stream->flow.local);
@@ -98,7 +144,9 @@ static void name_stream(struct stream *stream, const struct flow *flow, uint32_t
 static struct stream *dial(const struct flow *flow, uint16_t port, uint32_t service)
 {
 	union ip_address remote = gid_to_sockaddr(&flow->remote, port, flow->ifindex);
-	struct stream *stream = stream_make(open_socket(&flow->local, 0, flow->ifindex));
+	bool is_local = link_choice == LINK_LOCAL;
+	struct stream *stream = stream_make(is_local ? open_local_socket(service, true)
+						     : open_socket(&flow->local, 0, flow->ifindex));
 
 	if (!stream_is_open(stream))
 		return stream;
@@ -106,18 +154,21 @@ static struct stream *dial(const struct flow *flow, uint16_t port, uint32_t serv
 	stream->node = port - FIRST_NODE_PORT;
 	stream->dialled_port = port;
 	set_traffic_class(stream, flow->traffic_class);
-	if (syscall(SYS_connect, stream->fd, &remote, sizeof(remote)) && errno != EINPROGRESS)
+	keep_to_interface(stream);
+	if (!is_local && syscall(SYS_connect, stream->fd, &remote, sizeof(remote)) &&
+	    errno != EINPROGRESS)
 		stream_end(stream, errno);
 
 	char *payload = stream_put(
 		stream, &(struct frame){ FRAME_HELLO, .traffic_class = flow->traffic_class,
-					 .payload_bytes = sizeof(flow->local),
+					 .payload_bytes = HELLO_BYTES,
 					 .source_qp_num = node.number << INDEX_BITS,
 					 .version = FRAME_VERSION,
 					 .fabric = service ? 0 : device_fabric() });
 
 	if (payload)
-		memcpy(payload, &flow->local, sizeof(flow->local));
+		memcpy(mempcpy(payload, &flow->local, sizeof(flow->local)), &flow->remote,
+		       sizeof(flow->remote));
 	return stream;
 }
 
@@ -145,6 +196,10 @@ void stream_take_hello(struct stream *stream, const struct frame *hello, const c
 	union ibv_gid claimed;
 
 	memcpy(&claimed, payload, sizeof(claimed));
+	if (link_choice == LINK_LOCAL && !stream->node) {
+		memcpy(&stream->flow.local, payload + sizeof(claimed), sizeof(claimed));
+		stream->flow.remote = claimed;
+	}
 
 	bool is_translated = !gid_equal(&claimed, &stream->flow.remote);
 
@@ -158,6 +213,14 @@ void stream_take_hello(struct stream *stream, const struct frame *hello, const c
 	stream->is_translated = is_translated;
 	stream->flow.remote = claimed;
 	set_traffic_class(stream, hello->traffic_class);
+}
+
+bool stream_is_preferred(const struct stream *stream)
+{
+	int order = memcmp(&stream->flow.local, &stream->flow.remote, sizeof(union ibv_gid))
+			    ?: (int)node.number - (int)stream->node;
+
+	return (order < 0) == (stream->dialled_port != 0);
 }
 
 bool stream_is_unheard(const struct stream *stream)
@@ -200,9 +263,11 @@ static void accept_caller(struct watcher *socket)
 	union ip_address remote = { 0 }, local = { 0 };
 	struct flow flow = { 0 };
 	socklen_t length = sizeof(remote);
-	int fd = accept4(socket->fd, &remote.any, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = link_choice == LINK_LOCAL
+			 ? control_accept(socket->fd)
+			 : accept4(socket->fd, &remote.any, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
-	listener->is_paused = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
+	listener->is_paused = fd < 0 && errno != EAGAIN && errno != ECONNABORTED && errno != EACCES;
 	if (listener->is_paused)
 		progress_unwatch(socket);
 	dial_start_timer();
@@ -216,7 +281,10 @@ static void accept_caller(struct watcher *socket)
 	gid_from_sockaddr(&flow.local, &local.any);
 	gid_from_sockaddr(&flow.remote, &remote.any);
 	flow.ifindex = local.any.sa_family == AF_INET6 ? local.v6.sin6_scope_id : 0;
+	flow.ifindex = flow.ifindex ?: listener->ifindex;
 	name_stream(stream, &flow, listener->service);
+	if (came_by_interface(stream))
+		keep_to_interface(stream);
 	stream->is_stranger = true;
 	if (!listener->service)
 		shard_gather_datagrams();
@@ -239,6 +307,8 @@ static void tick(struct watcher *watcher)
 	if (bound_strangers(now_ns))
 		dial_start_timer();
 	if (tcp_tick(now_ns))
+		dial_start_timer();
+	if (tcp_check_datagrams(now_ns))
 		dial_start_timer();
 }
 
@@ -293,14 +363,17 @@ int stream_listen(const struct flow *flow, uint16_t port, uint32_t service)
 	if (!listener)
 		return error ?: ENOMEM;
 
-	int fd = open_socket(&flow->local, port, flow->ifindex);
+	int fd = link_choice == LINK_LOCAL ? open_local_socket(service, false)
+					   : open_socket(&flow->local, port, flow->ifindex);
 
 	if (fd < 0 && errno == EAFNOSUPPORT && gid_is_zero(&flow->local)) {
 		union ibv_gid any = gid_from_ipv4(&(uint32_t){ INADDR_ANY });
 
 		fd = open_socket(&any, port, 0);
 	}
-	*listener = (struct listener){ { fd, accept_caller }, .address = flow->local, service };
+	*listener = (struct listener){
+		{ fd, accept_caller }, .address = flow->local, flow->ifindex, service
+	};
 	list_append(&listeners, &listener->link);
 	error = fd < 0 || listen(fd, SOMAXCONN) ? errno : progress_watch(&listener->socket);
 	if (error)

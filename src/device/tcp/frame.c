@@ -50,8 +50,7 @@ bool frame_decode(struct frame *frame, const char *bytes)
 	swap_order(frame);
 	switch (frame->kind) {
 	case FRAME_HELLO:
-		return frame->version == FRAME_VERSION &&
-		       frame->payload_bytes == sizeof(union ibv_gid);
+		return frame->version == FRAME_VERSION && frame->payload_bytes == HELLO_BYTES;
 	case FRAME_GREETING:
 		return !frame->payload_bytes;
 	case FRAME_WELCOME:

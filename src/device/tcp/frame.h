@@ -1,15 +1,17 @@
 /* What a stream carries: frames, each a header and a payload. Only frame.c knows their bytes. */
 #pragma once
 #include "device/core/caps.h"
+#include "device/verbs/cause.h"
 
 #define FRAME_BYTES 48U
-#define FRAME_VERSION 0x31564441U /* "ADV1" */
+#define FRAME_VERSION 0x32564441U /* "ADV2" */
+#define HELLO_BYTES (2 * sizeof(union ibv_gid))
 #define MAX_FRAME_PAYLOAD_BYTES (1U << 20)
 /* A frame with no more than this is taken in whole. Only requests and responses have more. */
 #define WHOLE_PAYLOAD_BYTES (GRH_BYTES + MTU_BYTES)
 
 enum frame_kind {
-	FRAME_HELLO, /* opens a stream. Its payload is the caller's address */
+	FRAME_HELLO, /* opens a stream. Its payload is the caller's address, and the one called */
 	FRAME_GREETING, /* a QP asks whether its peer is there */
 	FRAME_WELCOME, /* the response to that, which may have a NAK */
 	FRAME_REQUEST, /* or a part of one. The payload of an atomic is its two operands */
@@ -23,10 +25,7 @@ enum frame_flag { FRAME_FIRST = 1 << 0, FRAME_SOLICITED = 1 << 1, FRAME_HAS_GRH 
 
 enum nak {
 	NAK_NONE,
-	NAK_INVALID_REQUEST,
-	NAK_REMOTE_ACCESS,
-	NAK_REMOTE_OPERATION,
-	NAK_RNR,
+	NAK_RNR = NAK_OPERATION + 1, /* after those of nak_of_cause() */
 	NAK_AGAIN, /* the request is at fault, and has to come again now that it is the oldest */
 	NAK_NO_QP, /* or none that is aimed at the sender: a stranger is not told which */
 	NAK_IN_INIT,
@@ -75,6 +74,7 @@ struct frame {
 	union {
 		uint64_t address;
 		uint64_t fabric; /* of a hello */
+		uint64_t mark; /* of a datagram */
 	};
 };
 

@@ -13,9 +13,8 @@
 /* Before RoCEv2 is taken, or UC drops its requests: after a refusal, and after anything else. */
 #define REFUSED_NS (20 * NS_PER_MS)
 #define SILENT_NS (250 * NS_PER_MS)
-/* A peer made of software is slower than a card's shortest time-outs; and a SYN may be lost. */
+/* A peer made of software is slower than a card's shortest time-outs. */
 #define LEAST_TIMEOUT_NS (200 * NS_PER_MS)
-#define LEAST_DIAL_NS (4 * NS_PER_S)
 
 static struct list unmet = { &unmet, &unmet };
 
@@ -24,7 +23,7 @@ struct tcp_conn *tcp_find_conn(const struct stream *stream, const struct frame *
 {
 	const struct qp *qp = qp_of_frame(frame);
 
-	*nak = qp && qp->state == IBV_QPS_INIT ? NAK_IN_INIT : NAK_NO_QP;
+	*nak = qp_waits_in_init(frame->qp_num) ? NAK_IN_INIT : NAK_NO_QP;
 	if (!qp || !state_receives(qp->state) || !qp->link->is_wire || ports_are_down ||
 	    qp->attr.dest_qp_num != frame->source_qp_num ||
 	    node_of(frame->source_qp_num) != stream->node)
@@ -77,21 +76,12 @@ void greetings_forget(void)
 	list_init(&unmet);
 }
 
-/* Crossed dials make two streams. Both ends prefer one, so that a reply can carry an ACK. */
-static bool is_preferred(const struct stream *stream)
-{
-	int order = memcmp(&stream->flow.local, &stream->flow.remote, sizeof(union ibv_gid))
-			    ?: (int)node.number - (int)stream->node;
-
-	return (order < 0) == (stream->dialled_port != 0);
-}
-
 static void meet(struct tcp_conn *conn, struct stream *stream, uint32_t peer_nonce)
 {
 	stream->is_stranger = false;
 	list_remove(&conn->unmet_link);
 	if (stream_is_open(conn->stream) &&
-	    (peer_nonce != conn->peer_nonce || !is_preferred(stream)))
+	    (peer_nonce != conn->peer_nonce || !stream_is_preferred(stream)))
 		return;
 	stream_hold(&conn->stream, stream);
 	conn->peer_nonce = peer_nonce | 1;
@@ -179,8 +169,8 @@ static const char *words_for(int trouble)
 		       "QP to RTR or does not run under adverb, or a firewall rejects the port";
 	case TROUBLE_DIALLING:
 	case ETIMEDOUT:
-		return "no packet comes back. The host is down or behind NAT, or a firewall drops "
-		       "the port";
+		return "no packet comes back. The host is down, or a firewall drops the port, or "
+		       "both hosts are behind NAT";
 	case ECONNRESET:
 	case EPIPE:
 	case EPROTO:
@@ -213,19 +203,17 @@ void tcp_explain(const struct qp *qp, char text[TCP_EXPLANATION_BYTES])
 	snprintf(text, TCP_EXPLANATION_BYTES, "QP %#x at %s, TCP port %u, does not respond: %s",
 		 conn->peer_qp_num, gid_to_text(&conn->flow.remote).text,
 		 port_of_node(node_of(conn->peer_qp_num)),
-		 conn->stuck_ns ? words_for(conn->trouble) : words_for(0));
+		 words_for(conn->stuck_ns ? conn->trouble : 0));
 }
 
-/* A first request that could never arrive means a fault of the set-up, and is told once. */
-static void give_up(struct tcp_conn *conn)
+/* A peer that was met and has ended is no fault of the set-up. The checker has its own words. */
+void greeting_give_up(struct tcp_conn *conn)
 {
-	static bool has_told;
 	char text[TCP_EXPLANATION_BYTES];
 
-	if (!conn->peer_nonce && !has_told && !inspecting(INSPECT_CHECK)) {
-		has_told = true;
+	if ((!conn->peer_nonce || conn->trouble == TROUBLE_UNHEARD) && !inspecting(INSPECT_CHECK)) {
 		tcp_explain(conn->qp, text);
-		fprintf(stderr, "adverb: %s\n", text);
+		retry_tell("%s", text);
 	}
 	if (qp_is_reliable(conn->qp)) {
 		sq_fail(conn->qp, CAUSE_NO_ACK);
@@ -271,7 +259,7 @@ void greeting_seek_peer(struct tcp_conn *conn, uint64_t now_ns)
 			return;
 		if (qp_is_reliable(qp) ? retry_has_timed_out(qp, waited_ns, least_ns)
 				       : least_ns != LEAST_DIAL_NS || waited_ns >= least_ns) {
-			give_up(conn);
+			greeting_give_up(conn);
 			return;
 		}
 	}

@@ -4,8 +4,6 @@
  */
 #include "device/tcp/conn.h"
 
-#define GATHERED_REQUESTS 64U
-#define GATHERED_BYTES (64U * 1024)
 #define CHECK_NS (250 * NS_PER_MS) /* between looks at whether a quiet peer's host is there */
 
 static struct tcp_conn *conn_of_sink(struct sink *sink)
@@ -163,12 +161,8 @@ static bool locate_part(struct sink *sink, uint32_t bytes, struct extents *memor
 
 static void take_nak(struct tcp_conn *conn, const struct frame *frame)
 {
-	static const enum cause causes[] = { [NAK_INVALID_REQUEST] = CAUSE_NAK_INVALID,
-					     [NAK_REMOTE_ACCESS] = CAUSE_NAK_ACCESS,
-					     [NAK_REMOTE_OPERATION] = CAUSE_NAK_OPERATION };
-
-	if (frame->nak < ARRAY_SIZE(causes)) {
-		sq_fail(conn->qp, causes[frame->nak]);
+	if (frame->nak <= NAK_OPERATION) {
+		sq_fail(conn->qp, cause_of_nak(frame->nak));
 		return;
 	}
 	tcp_requester_rewind(conn);
@@ -285,22 +279,8 @@ static void check_time(struct tcp_conn *conn, uint64_t now_ns)
 	    stream_is_unheard(requester->stream)) {
 		conn->trouble = TROUBLE_UNHEARD;
 		conn->stuck_ns = requester->quiet_ns;
-		sq_fail(qp, CAUSE_NO_ACK);
+		greeting_give_up(conn);
 	}
-}
-
-/*
- * A program that posts one small request after another would pay a system call for each. From the
- * third on they wait for a full batch, or for its next poll, or for an acknowledgement.
- */
-static bool gathers(struct tcp_conn *conn)
-{
-	const struct sq *sq = &conn->qp->sq;
-	uint32_t queued = sq->head - sq->next;
-
-	return ++conn->requester.posts_since_poll > 2 && sq->done != sq->next &&
-	       queued < GATHERED_REQUESTS &&
-	       (uint64_t)queued * sq_wqe(sq, sq->head - 1)->length < GATHERED_BYTES;
 }
 
 bool tcp_transmit(struct qp *qp, bool posting)
@@ -322,12 +302,8 @@ bool tcp_transmit(struct qp *qp, bool posting)
 			greeting_seek_peer(conn, clock_now_ns());
 		return false;
 	}
-	if (!posting) {
-		requester->posts_since_poll = 0;
+	if (!posting)
 		check_time(conn, clock_now_ns());
-	} else if (gathers(conn)) {
-		return false;
-	}
 	if (list_empty(&requester->source.link) && may_send(conn)) {
 		stream_add_source(requester->stream, &requester->source);
 		moved = stream_flush(requester->stream);

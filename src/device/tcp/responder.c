@@ -55,16 +55,12 @@ static void send_nak(struct tcp_conn *conn, enum nak nak)
 
 static void refuse(struct tcp_conn *conn, const struct target *target, enum cause cause)
 {
-	enum ibv_wc_status status = consequences[cause].requester;
-
 	if (cause == CAUSE_NO_RECEIVE && qp_is_reliable(conn->qp)) {
 		send_nak(conn, NAK_RNR);
 	} else if (has_responses(&conn->responder)) {
 		send_nak(conn, NAK_AGAIN);
 	} else {
-		send_nak(conn, status == IBV_WC_REM_ACCESS_ERR ? NAK_REMOTE_ACCESS
-			       : status == IBV_WC_REM_OP_ERR   ? NAK_REMOTE_OPERATION
-							       : NAK_INVALID_REQUEST);
+		send_nak(conn, nak_of_cause(cause));
 		responder_refuse(*target, conn->responder.request.opcode, cause, NULL);
 	}
 }

@@ -40,7 +40,9 @@ struct stream {
 	uint32_t service; /* whose port it leads to, if it is for management datagrams */
 	bool is_refused, is_retired; /* that is not the peer's: it never was, or was once */
 	bool is_stranger; /* accepted, and it has not yet named a QP rightly */
-	bool knows_a_datagram_qp;
+	bool knows_a_datagram_qp, carries_datagrams;
+	bool is_proven; /* accepted, and known to come from the holder of that node's port */
+	uint64_t mark; /* of its caller's latest datagram */
 	bool is_translated; /* it comes from another address than it says: NAT, or a lie */
 
 	/* output.c. What is unwritten is out[start, bulk_at), the bulk, and out[bulk_at, end). */
@@ -105,6 +107,8 @@ bool stream_listens_for(uint32_t service);
 /* The stream to that port, which may be a new one, or closed. NULL if memory is short. */
 struct stream *stream_dial(const struct flow *flow, uint16_t port, uint32_t service);
 void stream_take_hello(struct stream *stream, const struct frame *hello, const char *payload);
+/* Crossed dials make two streams. Both ends prefer one, so that a reply can carry an ACK. */
+bool stream_is_preferred(const struct stream *stream);
 /* Whether the peer's kernel has stopped acknowledging, which that of a stopped process has not. */
 bool stream_is_unheard(const struct stream *stream);
 /* Has tcp_tick() called in a tenth of a second, under the node's lock. */
@@ -138,4 +142,6 @@ void tcp_take_mad(struct stream *stream, const struct frame *frame, const char *
 /* Hooks, which tcp.c fills. Unless the payload is whole, only the sink that is returned sees it. */
 struct sink *tcp_dispatch(struct stream *stream, const struct frame *frame, const char *payload);
 void tcp_send_acks(void);
-bool tcp_tick(uint64_t now_ns); /* true to be called again */
+/* These two return true to be called again. */
+bool tcp_tick(uint64_t now_ns);
+bool tcp_check_datagrams(uint64_t now_ns);

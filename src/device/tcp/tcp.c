@@ -124,6 +124,7 @@ static void stop(bool in_child)
 }
 
 const struct link tcp_link = {
+	.name = "tcp",
 	.attach = attach,
 	.start = start,
 	.transmit = tcp_transmit,

@@ -34,7 +34,7 @@ enum cause {
 	CAUSE_RECEIVE_KEY,
 	CAUSE_RECEIVE_UNMAPPED,
 	CAUSE_INVALIDATION,
-	/* A response says no more than this. */
+	/* A response says no more than this; in the order of the NAKs. */
 	CAUSE_NAK_INVALID,
 	CAUSE_NAK_ACCESS,
 	CAUSE_NAK_OPERATION,
@@ -62,6 +62,24 @@ extern const struct consequence {
 	enum ibv_wc_status requester, receive;
 	enum ibv_event_type event;
 } consequences[CAUSE_COUNT];
+
+/* The codes of InfiniBand's NAKs, which both links between hosts use. */
+enum { NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION };
+
+static inline uint8_t nak_of_cause(enum cause cause)
+{
+	enum ibv_wc_status status = consequences[cause].requester;
+
+	return status == IBV_WC_REM_ACCESS_ERR ? NAK_ACCESS
+	       : status == IBV_WC_REM_OP_ERR   ? NAK_OPERATION
+					       : NAK_INVALID;
+}
+
+/* Of any but NAK_SEQUENCE. */
+static inline enum cause cause_of_nak(uint32_t nak)
+{
+	return CAUSE_NAK_INVALID + (nak > NAK_OPERATION ? NAK_OPERATION + 1 : nak) - NAK_INVALID;
+}
 
 enum key_fault {
 	KEY_FITS,

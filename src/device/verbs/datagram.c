@@ -14,6 +14,8 @@ static bool transmit(struct qp *qp, bool posting)
 		if (likely(!result))
 			result = link_for_path(qp_device(qp), &wqe->path)
 					 ->send_datagram(qp, wqe, &local);
+		if (unlikely(result == CAUSE_NO_PROCESS))
+			result = link_send_to_other_user(qp, wqe, &local);
 		if (result == STEP_WAIT)
 			break;
 		if (unlikely(result)) {
@@ -27,4 +29,4 @@ static bool transmit(struct qp *qp, bool posting)
 	return done != qp->sq.done;
 }
 
-const struct link datagram_link = { .transmit = transmit };
+const struct link datagram_link = { .name = "", .transmit = transmit };

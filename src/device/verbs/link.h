@@ -14,6 +14,7 @@ struct send_wqe;
 #define QP_LINK_BYTES 224 /* of its own state, in each QP */
 
 struct link {
+	const char *name; /* for `adverb top` */
 	/* For a connected QP. The first has the node's lock, and returns 0 or an errno. */
 	int (*attach)(struct qp *qp, const struct ibv_qp_attr *attr);
 	void (*start)(struct qp *qp); /* it has its first PSN */
@@ -63,6 +64,8 @@ const struct link *link_for_path(const struct device *device, const struct ibv_a
 bool link_prefers_tcp(void);
 /* For a connected QP, under the node's lock. */
 const struct link *link_for_peer(const struct qp *qp, const struct ibv_qp_attr *attr);
+/* For a datagram that has found no process. Returns as send_datagram() does. */
+int link_send_to_other_user(struct qp *qp, struct send_wqe *wqe, const struct extents *local);
 /* Moves a QP that has not met its peer by TCP to RoCEv2. False if it cannot go there. */
 bool link_fall_back(struct qp *qp);
 /* Reads the network interfaces, each of which is a RoCE device; under the node's lock. */

@@ -3,6 +3,11 @@
 
 #include "device/verbs/qp.h"
 
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #define RNR_RETRY_FOREVER 7
 
 uint32_t timeout_scale = 1;
@@ -43,4 +48,21 @@ bool retry_has_timed_out(const struct qp *qp, uint64_t unheard_ns, uint64_t leas
 	uint64_t limit_ns = (UINT64_C(4096) << qp->attr.timeout) * (qp->attr.retry_cnt + 1U);
 
 	return qp->attr.timeout && unheard_ns >= max_u64(limit_ns, least_ns) * timeout_scale;
+}
+
+void retry_tell(const char *format, ...)
+{
+	static _Atomic bool has_told;
+	char text[400];
+	va_list arguments;
+	int cancel_state;
+
+	if (atomic_exchange(&has_told, true))
+		return;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	dprintf(STDERR_FILENO, "adverb: %s\n", text);
+	pthread_setcancelstate(cancel_state, NULL);
 }

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 #define POLL_RETRIES 32U /* waiting QPs that one poll retries */
+#define GATHERED_REQUESTS 64U
+#define GATHERED_BYTES (64U * 1024)
 
 int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all)
 {
@@ -190,9 +192,22 @@ static bool run(struct qp *qp, bool posting)
 	return moved || done != sq->done;
 }
 
+/*
+ * A program that posts one small request after another would pay a system call for each. From the
+ * third on they wait for a full batch, or for its next poll, or for an acknowledgement.
+ */
+static bool gathers(struct sq *sq)
+{
+	uint32_t queued = sq->head - sq->next;
+
+	return ++sq->posts_since_poll > 2 && sq->done != sq->next && queued < GATHERED_REQUESTS &&
+	       (uint64_t)queued * sq_wqe(sq, sq->head - 1)->length < GATHERED_BYTES;
+}
+
 void sq_run(struct qp *qp)
 {
-	run(qp, true);
+	if (!qp->link->is_wire || !gathers(&qp->sq))
+		run(qp, true);
 }
 
 static bool run_waiting(struct shard *shard, uint32_t limit)
@@ -205,10 +220,13 @@ static bool run_waiting(struct shard *shard, uint32_t limit)
 	list_append(&shard->waiting, &round);
 	while (shard->waiting.next != &round && limit--) {
 		struct list *link = shard->waiting.next;
+		struct qp *qp = container_of(link, struct qp, waiting_link);
 
 		list_remove(link);
 		list_append(&shard->waiting, link);
-		moved |= run(container_of(link, struct qp, waiting_link), false);
+		qp->sq.posts_since_poll = 0;
+		moved |= run(qp, false);
+		shard = load_relaxed(&shard->leader); /* the run may have merged it */
 	}
 	list_remove(&round);
 	cqs_fail_overrun(shard);

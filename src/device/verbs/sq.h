@@ -52,6 +52,7 @@ struct sq {
 	uint32_t drain_to; /* in SQD, the link stops here */
 	uint32_t held; /* the newest, which a fault keeps from the link */
 	uint32_t depth, mask, stride_bytes, max_sge, max_inline_bytes;
+	uint32_t posts_since_poll;
 	uint32_t opcodes; /* as bits */
 	uint8_t forced_flags; /* IBV_SEND_SIGNALED with sq_sig_all */
 	bool is_fenced; /* every request is, until the queue is flushed */

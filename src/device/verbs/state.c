@@ -10,6 +10,16 @@ void qp_raise(struct qp *qp, enum ibv_event_type event)
 		     (struct ibv_async_event){ { .qp = &qp->ex.qp_base }, event });
 }
 
+void qp_show_link(const struct qp *qp)
+{
+	struct flow flow;
+	bool has_peer = qp->link->is_wire && device_route(qp_device(qp), &qp->attr.ah_attr, &flow);
+
+	strncpy(qp->stats->link, qp->link->name, STATS_LINK_BYTES - 1);
+	strncpy(qp->stats->peer, has_peer ? gid_to_text(&flow.remote).text : "",
+		STATS_PEER_BYTES - 1);
+}
+
 void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 {
 	const struct device *device = qp_device(qp);
@@ -30,6 +40,7 @@ void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	shared->port = qp->attr.port_num;
 	if (qp->attr.port_num)
 		stats_set(qp->stats, STATS_QP_PORT, device_port_guid(device, qp->attr.port_num));
+	qp_show_link(qp);
 	shared->peer_port = device_port_at(device, path->dlid);
 	if (!device_is_roce(device))
 		qp->arrival =
@@ -63,6 +74,7 @@ void qp_reset(struct qp *qp)
 	cut_off(qp, IBV_QPS_RESET);
 	link_call(qp->link, detach, qp);
 	qp->link = &datagram_link;
+	qp_show_link(qp);
 	qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
 	qp->stall = (struct stall){ 0 };
 	list_remove(&qp->waiting_link);

@@ -6,6 +6,12 @@
 #include "device/roce/roce.h"
 #include "device/roce/wire.h"
 #include "device/tcp/tcp.h"
+#include "device/verbs/device.h"
+
+static bool has_streams(void)
+{
+	return link_prefers_tcp() || link_choice == LINK_LOCAL;
+}
 
 int mad_open(void)
 {
@@ -13,8 +19,9 @@ int mad_open(void)
 
 	if (error)
 		return error;
-	error = wire_open();
-	return link_prefers_tcp() ? tcp_start() : error;
+	if (link_choice != LINK_LOCAL)
+		error = wire_open();
+	return has_streams() ? tcp_start() : error;
 }
 
 /* While a dial is under way a request goes both ways; its receiver takes the second as a repeat. */
@@ -24,16 +31,20 @@ void mad_send(const struct flow *flow, const void *mad)
 	bool is_request =
 		cm_decode(&message, mad) && (message.kind == CM_REQ || message.kind == CM_SIDR_REQ);
 
-	if (!link_prefers_tcp() ||
-	    !tcp_send_mad(flow, is_request ? (uint32_t)message.service : 0, mad))
+	if (has_streams() && tcp_send_mad(flow, is_request ? (uint32_t)message.service : 0, mad))
+		return;
+	if (link_choice != LINK_LOCAL)
 		roce_send_mad(flow, mad);
+	else if (!flow->stream_id) /* nobody listens, so this process refuses in their place */
+		cm_receive(&(struct flow){ .local = flow->remote, flow->local, flow->ifindex },
+			   mad);
 }
 
 int mad_listen(uint32_t service)
 {
 	int error = port_listen(service, true);
 
-	return link_prefers_tcp() && !tcp_listen_for_service(service) ? 0 : error;
+	return has_streams() && !tcp_listen_for_service(service) ? 0 : error;
 }
 
 void mad_unlisten(uint32_t service)
