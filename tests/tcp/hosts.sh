@@ -132,8 +132,8 @@ own_interface() {
 
 # `adverb top` shows whom a QP talks to, and how.
 shows_peer() {
-	"${run[@]}" "${run[-5]}" top --json --interval 0.01 >top &&
-		jq -e "any(.processes[].qps[]; .peer == \"192.0.2.2\" and .link == \"$1\")" top >/dev/null
+	"${run[@]}" "${run[-5]}" top --json --interval 0.01 >shown &&
+		jq -e "any(.processes[].qps[]; .peer == \"192.0.2.2\" and .link == \"$1\")" shown >/dev/null
 }
 
 top() {
@@ -145,8 +145,8 @@ top() {
 		pair_start_server "${run[@]}" ibv_rc_pingpong -g 0 -e -n 1000000000 -p "$pair_port"
 		pair_start client "${far[@]}" "${run[@]}" ibv_rc_pingpong -g 0 -e -n 1000000000 -p "$pair_port" 192.0.2.1
 		await 30 shows_peer "${link%:*}"
-		"${run[@]}" "${run[-5]}" top --once --interval 0.01 >top
-		expect top "^ +to 192.0.2.2 by ${link%:*}\$"
+		"${run[@]}" "${run[-5]}" top --once --interval 0.01 >shown
+		expect shown "^ +to 192.0.2.2 by ${link%:*}\$"
 		pair_stop
 	done
 }
