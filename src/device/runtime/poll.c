@@ -74,7 +74,9 @@ static inline bool begin_poll(struct cq *cq)
 static inline bool count_empty_poll(struct cq *cq)
 {
 	stats_add(cq->stats, STATS_CQ_EMPTY_POLLS, 1);
-	stop_reading_ahead();
+	/* An acknowledgement and a reply are two lines, which had better be fetched together. */
+	if (!load_relaxed(&rings_of(cq_shard(cq))->unretired))
+		stop_reading_ahead();
 	return unlikely(++poller.empty_polls % BACK_OFF_POLLS == 0);
 }
 
@@ -98,7 +100,8 @@ static inline void count_batch(struct cq *cq, uint32_t completions)
 	stats_add(cq->stats, STATS_CQ_COMPLETIONS, completions);
 }
 
-static inline void bring_in(struct shard *shard, struct cq *cq, uint32_t wanted)
+static inline __attribute__((always_inline)) void bring_in(struct shard *shard, struct cq *cq,
+							   uint32_t wanted)
 {
 	shm_poll(shard, cq, wanted);
 	if (unlikely(load_relaxed(&shard->work_pending)))

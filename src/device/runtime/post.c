@@ -21,18 +21,11 @@ static __attribute__((noinline)) int post_slowly(struct qp *qp, struct ibv_send_
 	return error;
 }
 
-int post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+/* The requests from `first` on have been sent already. This unlocks the shard. */
+static __attribute__((noinline)) int post_rest(struct qp *qp, struct ibv_send_wr *wr,
+					       struct ibv_send_wr **bad, uint32_t first)
 {
-	struct qp *qp = to_qp(ibv);
 	int error = 0;
-
-	if (unlikely(qp->generation != node.generation)) {
-		*bad = wr;
-		return EIO;
-	}
-
-	struct shard *shard = batch_lock(&qp->shard, &qp->in_batch);
-	uint32_t first = qp->sq.next;
 
 	if (!may_send_fast(qp))
 		return post_slowly(qp, wr, bad, first);
@@ -43,14 +36,37 @@ int post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **b
 			*bad = wr;
 			break;
 		}
-		post_admit(qp, wqe);
+		post_admit(qp, wqe->length);
 		if (unlikely(!shm_send_fast(qp, wqe)))
 			return post_slowly(qp, wr->next, bad, first);
 	}
 	if (shm_finish_sending(qp, first))
 		sq_run(qp);
-	shard_unlock(shard);
+	shard_unlock(qp_shard(qp));
 	return error;
+}
+
+int post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct qp *qp = to_qp(ibv);
+
+	if (unlikely(qp->generation != node.generation)) {
+		*bad = wr;
+		return EIO;
+	}
+
+	struct shard *shard = batch_lock(&qp->shard, &qp->in_batch);
+	uint32_t first = qp->sq.next;
+
+	if (may_send_fast(qp))
+		while (wr && shm_post_fast(qp, wr))
+			wr = wr->next;
+	if (wr)
+		return post_rest(qp, wr, bad, first);
+	if (first != qp->sq.next && shm_finish_sending(qp, first))
+		sq_run(qp);
+	shard_unlock(shard);
+	return 0;
 }
 
 int post_bind(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -102,7 +118,7 @@ static int complete_batch(struct ibv_qp_ex *ex)
 	while (count--) {
 		struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.head);
 
-		post_admit(qp, wqe);
+		post_admit(qp, wqe->length);
 		if (unlikely(!shm_send_fast(qp, wqe)))
 			return complete_slowly(qp, count, first);
 	}

@@ -69,12 +69,11 @@ bool step_takes_ring(struct step *step, bool is_mapped)
 		return true;
 	/* A store into mapped memory beats the ring, unless it has a notice to send or must wait.
 	 */
-	if (length <= (rule->remote_access ? RING_ONLY_BYTES : SMALL_MESSAGE_BYTES))
+	if (length <= FRAGMENT_BYTES)
 		return polls && (!is_mapped || rule->uses_receive || !route_is_clear(step->qp));
 	if (step->peer->is_self)
 		return false;
-	if (!transfer->probe &&
-	    (length > FRAGMENT_BYTES || !rule->remote_access || (polls && !is_mapped)))
+	if (!transfer->probe)
 		choose_method(step,
 			      rule->has_response			     ? PROBE_OF_READ
 			      : polls && !(is_mapped && rule->remote_access) ? PROBE_OF_POLLED

@@ -5,15 +5,16 @@
 #pragma once
 #include "device/shm/inbox.h"
 #include "device/shm/route.h"
+#include "device/verbs/post.h"
 
 /* Reserves the record for `bytes` of a request. Returns where they go, or NULL if it is full. */
 static inline __attribute__((always_inline)) char *
 request_begin(const struct qp *qp, const struct send_wqe *wqe, const struct opcode_rule *rule,
-	      uint32_t offset_bytes, uint32_t bytes, struct record **place, uint32_t *payload_bytes)
+	      bool is_reliable, uint32_t offset_bytes, uint32_t bytes, struct record **place,
+	      uint32_t *payload_bytes)
 {
 	const struct route *route = route_of(qp);
 	struct ring_writer *ring = &route->outbox->ring;
-	bool is_reliable = qp->type != IBV_QPT_UC;
 
 	*payload_bytes = rule->atomic ? 2 * sizeof(uint64_t) : bytes;
 	*payload_bytes += rule->remote_access ? sizeof(struct remote_request) : 0;
@@ -75,10 +76,11 @@ static inline __attribute__((always_inline)) bool send_fast(struct qp *qp, struc
 	    (is_window_key(wqe->rkey) || mr_of_key(route->outbox->peer->tables, wqe->rkey)->file) &&
 	    shm_copy_fast(qp, wqe, local))
 		return true;
-	if (unlikely(bytes > SMALL_MESSAGE_BYTES || !route_target_polls(route)))
+	if (unlikely(bytes > FRAGMENT_BYTES || !route_target_polls(route)))
 		return false;
 
-	char *payload = request_begin(qp, wqe, rule, 0, bytes, &record, &payload_bytes);
+	char *payload = request_begin(qp, wqe, rule, qp->type != IBV_QPT_UC, 0, bytes, &record,
+				      &payload_bytes);
 
 	if (unlikely(!payload))
 		return false;
@@ -105,6 +107,53 @@ static inline __attribute__((always_inline)) bool shm_send_fast(struct qp *qp, s
 	if (likely(opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM))
 		return send_fast(qp, wqe, &opcode_rules[IBV_WR_SEND]);
 	return opcode < DATA_OPCODE_COUNT && send_fast(qp, wqe, &opcode_rules[opcode]);
+}
+
+/* Posts and sends the commonest request, a SEND of one stretch on RC, with the record first. */
+static inline __attribute__((always_inline)) bool shm_post_fast(struct qp *qp,
+								const struct ibv_send_wr *wr)
+{
+	uint32_t flags = wr->send_flags, payload_bytes;
+	struct route *route = route_of(qp);
+	struct record *record;
+	struct ibv_sge sge;
+
+	if (wr->opcode != IBV_WR_SEND || qp->type != IBV_QPT_RC || wr->num_sge != 1 ||
+	    unlikely((flags & IBV_SEND_FENCE) || !qp->sq.max_sge ||
+		     !sq_has_room_at(&qp->sq, qp->sq.head)))
+		return false;
+
+	const struct send_wqe head = { wr->wr_id, copy_list(&sge, wr->sg_list, 1), IBV_WR_SEND,
+				       .flags = (uint8_t)((flags & (SEND_FLAGS | IBV_SEND_INLINE)) |
+							  qp->sq.forced_flags) };
+	bool is_inline = flags & IBV_SEND_INLINE;
+	char *local = is_inline ? (char *)(uintptr_t)sge.addr
+				: region_bytes(node.tables, qp->pd, sge, 0),
+	     *payload;
+
+	if (unlikely(!local ||
+		     sge.length > (is_inline ? qp->sq.max_inline_bytes : FRAGMENT_BYTES) ||
+		     load_relaxed(&route->responder->status) != route->status ||
+		     !route_target_polls(route) ||
+		     !(payload = request_begin(qp, &head, &opcode_rules[IBV_WR_SEND], true, 0,
+					       sge.length, &record, &payload_bytes))))
+		return false;
+	copy_bytes(payload, local, sge.length);
+	request_publish(qp, record, payload_bytes, MARK_LAST);
+
+	struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next++);
+
+	wqe->wr_id = head.wr_id;
+	wqe->length = head.length;
+	wqe->opcode = head.opcode;
+	wqe->flags = head.flags;
+	wqe->num_sge = !is_inline;
+	if (is_inline)
+		copy_bytes(wqe->sge, local, sge.length);
+	else
+		*wqe->sge = sge;
+	post_admit(qp, sge.length);
+	return true;
 }
 
 /* requester.c. True if requests have come back, so that the QP has to be run. */

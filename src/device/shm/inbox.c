@@ -167,15 +167,15 @@ static __attribute__((noinline)) enum cause check_whole(struct target to,
 }
 
 RESPONDER_INLINE enum cause execute(const struct target *to, uint32_t opcode, struct record *record,
-				    uint32_t payload_bytes)
+				    uint32_t payload_bytes, bool is_whole)
 {
 	struct remote_request *remote = (struct remote_request *)record->payload;
 	const struct opcode_rule *rule = &opcode_rules[opcode];
 	struct request request = { opcode,
-				   record->flags & RECORD_LAST,
+				   is_whole || (record->flags & RECORD_LAST),
 				   record->flags & RECORD_SOLICITED,
 				   { record->imm },
-				   record->offset_bytes,
+				   is_whole ? 0 : record->offset_bytes,
 				   payload_bytes,
 				   .payload = record->payload };
 
@@ -210,16 +210,16 @@ RESPONDER_INLINE enum cause execute_any(const struct target *to, struct record *
 	if (unlikely(!is_ready(to)))
 		return CAUSE_PEER_STATE;
 	if (likely(opcode == IBV_WR_SEND))
-		return execute(to, IBV_WR_SEND, record, payload_bytes);
+		return execute(to, IBV_WR_SEND, record, payload_bytes, false);
 	if (opcode == IBV_WR_RDMA_WRITE)
-		return execute(to, IBV_WR_RDMA_WRITE, record, payload_bytes);
+		return execute(to, IBV_WR_RDMA_WRITE, record, payload_bytes, false);
 	if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
-		return execute(to, IBV_WR_RDMA_WRITE_WITH_IMM, record, payload_bytes);
+		return execute(to, IBV_WR_RDMA_WRITE_WITH_IMM, record, payload_bytes, false);
 	if (opcode == IBV_WR_RDMA_READ)
-		return execute(to, IBV_WR_RDMA_READ, record, payload_bytes);
+		return execute(to, IBV_WR_RDMA_READ, record, payload_bytes, false);
 	if (unlikely(opcode >= OPCODE_COUNT || opcode_rules[opcode].local))
 		return CAUSE_UNKNOWN_OPCODE;
-	return execute(to, opcode, record, payload_bytes);
+	return execute(to, opcode, record, payload_bytes, false);
 }
 
 static __attribute__((noinline)) enum cause
@@ -239,15 +239,27 @@ execute_on_srq(const struct inbox *inbox, struct record *record, uint32_t payloa
 	return cause;
 }
 
+static __attribute__((noinline)) enum cause
+execute_on_qp(const struct inbox *inbox, struct record *record, uint32_t payload_bytes)
+{
+	struct target to = target_of(inbox, &record->to, NULL);
+
+	return execute_any(&to, record, payload_bytes);
+}
+
 RESPONDER_INLINE enum cause take_request(const struct inbox *inbox, struct record *record,
 					 uint32_t payload_bytes)
 {
 	if (record->to.srq != NO_INDEX)
 		return execute_on_srq(inbox, record, payload_bytes);
+	if (record->kind != IBV_WR_SEND ||
+	    unlikely(!(record->flags & RECORD_LAST) || record->offset_bytes))
+		return execute_on_qp(inbox, record, payload_bytes);
 
 	struct target to = target_of(inbox, &record->to, NULL);
 
-	return execute_any(&to, record, payload_bytes);
+	return likely(is_ready(&to)) ? execute(&to, IBV_WR_SEND, record, payload_bytes, true)
+				     : CAUSE_PEER_STATE;
 }
 
 /* UC cannot try again, so its responder refuses, and then drops the rest of that message. */
@@ -268,8 +280,8 @@ static __attribute__((noinline)) void take_unreliably(const struct inbox *inbox,
 		responder_refuse(to, record->kind, cause, NULL);
 }
 
-RESPONDER_INLINE void take_datagram(const struct inbox *inbox, const struct record *record,
-				    uint32_t payload_bytes)
+static __attribute__((noinline)) void
+take_datagram(const struct inbox *inbox, const struct record *record, uint32_t payload_bytes)
 {
 	struct target to = target_of(inbox, &record->to, NULL);
 	uint32_t flags = record->flags, grh_bytes = flags & RECORD_HAS_GRH ? GRH_BYTES : 0;

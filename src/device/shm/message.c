@@ -18,13 +18,13 @@ static int put_fragment(struct step *step)
 	uint32_t bytes = min_u32(left, FRAGMENT_BYTES);
 	bool last = bytes == left, solicited = step->wqe->flags & IBV_SEND_SOLICITED;
 	struct record *record;
-	char *payload = request_begin(step->qp, step->wqe, rule, transfer->offset_bytes, bytes,
-				      &record, &payload_bytes);
+	char *payload = request_begin(step->qp, step->wqe, rule, step->qp->type != IBV_QPT_UC,
+				      transfer->offset_bytes, bytes, &record, &payload_bytes);
 
 	if (!payload)
 		return wait_for_ring(step->qp, route->outbox);
 	if (transfer->method == METHOD_STREAMED && step->local.count == 1 &&
-	    bytes > SMALL_MESSAGE_BYTES && !extent_is_split(step->local.at))
+	    bytes >= 2 * CACHE_LINE && !extent_is_split(step->local.at))
 		stream_bytes(payload, extent_bytes(step->local.at) + transfer->offset_bytes, bytes);
 	else if (!rule->has_response)
 		extents_gather(&step->local, transfer->offset_bytes, payload, bytes);

@@ -1,6 +1,7 @@
 /* Timing the methods of a large message against each other. */
 #include "device/shm/method.h"
 
+#include "device/shm/record.h"
 #include "device/shm/stream.h"
 
 /* Warming fills the ring and wakes a helper, which a long stream would pay for only once. */
@@ -13,8 +14,7 @@
 /* A method that took twice as long as the best is tried again only in one round of so many. */
 #define HOPELESS_ROUNDS 8U
 
-/* Below the first a job costs more than it saves. The others are the guesses to begin with. */
-#define LEAST_SHARED_BYTES (16 * KIB)
+/* The guesses to begin with. */
 #define USUAL_RING_BYTES (64 * KIB)
 #define USUAL_SHARED_BYTES (128 * KIB)
 #define LEAST_SHARE (COPY_SHARES / 4)
@@ -41,19 +41,18 @@ static void warm(struct probe *probe, enum method method, uint32_t length)
 
 struct probe *probe_for(struct probes *probes, enum probe_kind kind, bool mapped, uint32_t length)
 {
-	uint32_t size_class = 31U - (uint32_t)__builtin_clz((length - 1) / SMALL_MESSAGE_BYTES | 1);
+	uint32_t size_class = 31U - (uint32_t)__builtin_clz((length - 1) / FRAGMENT_BYTES | 1);
 	struct probe *probe =
 		&probes->of[kind][mapped][min_u32(size_class, PROBE_SIZE_CLASSES - 1)];
 
 	if (likely(probe->phase != PROBE_NEW))
 		return probe;
-	probe->methods = (uint8_t)((length > RING_ONLY_BYTES) << METHOD_ALONE |
-				   (length > LEAST_SHARED_BYTES) << METHOD_SHARED |
+	probe->methods = (uint8_t)(1 << METHOD_ALONE | 1 << METHOD_SHARED |
 				   (kind == PROBE_OF_POLLED) << METHOD_RING |
 				   (kind == PROBE_OF_POLLED && CAN_STREAM) << METHOD_STREAMED);
 	probe->share = COPY_SHARES / 2;
 	probe->holder = length >= USUAL_SHARED_BYTES ? METHOD_SHARED : METHOD_ALONE;
-	if (kind == PROBE_OF_POLLED && length <= (mapped ? RING_ONLY_BYTES : USUAL_RING_BYTES))
+	if (kind == PROBE_OF_POLLED && !mapped && length <= USUAL_RING_BYTES)
 		probe->holder = METHOD_RING;
 	rest(probe, length);
 	return probe;

@@ -1,8 +1,8 @@
 /*
- * Which copy method a large message takes. The fastest differs between machines, and on one machine
- * with where the two processes run and whether the peer polls. So each ring times the methods on
- * its own traffic, for each kind and size of message, and keeps to the winner for ever longer
- * stretches. This has no clock of its own. ADVERB_COPY pins one method instead.
+ * Which copy method a message of more than one record takes. The fastest differs between machines,
+ * and on one machine with where the two processes run and whether the peer polls. So each ring
+ * times the methods on its own traffic, for each kind and size of message, and keeps to the winner
+ * for ever longer stretches. This has no clock of its own. ADVERB_COPY pins one method instead.
  */
 #pragma once
 #include <stdbool.h>
@@ -18,12 +18,8 @@ enum method {
 /* Only a SEND or a WRITE to a target that polls has the choice of the ring. */
 enum probe_kind { PROBE_OF_POLLED, PROBE_OF_UNPOLLED, PROBE_OF_READ, PROBE_KINDS };
 
-/* Up to here there is no choice to make, and up to the second none but the ring's two. */
-#define SMALL_MESSAGE_BYTES 2048U
-#define RING_ONLY_BYTES 4096U
-
-/* Sizes up to 4 KiB, up to 8 KiB, and so on; the last class has all above 2 MiB. */
-#define PROBE_SIZE_CLASSES 11U
+/* Sizes up to 32 KiB, up to 64 KiB, and so on; the last class has all above 2 MiB. */
+#define PROBE_SIZE_CLASSES 8U
 
 #define COPY_SHARES 128U
 

@@ -96,6 +96,19 @@ static inline enum key_fault range_check(struct shared_mr *mr, uint32_t pd,
 				: KEY_UNKNOWN;
 }
 
+/* Own memory, if it passes and is not split; else NULL, and a check that blames must tell. */
+static inline char *region_bytes(struct tables *tables, uint32_t pd, struct ibv_sge sge,
+				 uint32_t access)
+{
+	struct shared_mr *mr = mr_of_key(tables, sge.lkey);
+
+	if (unlikely(load_acquire(&mr->key) != sge.lkey || !sge.lkey ||
+		     (load_acquire(&mr->file) & FILE_SPLIT) ||
+		     range_allows(mr, pd, access, sge.addr, sge.length)))
+		return NULL;
+	return (char *)(uintptr_t)(mr->address + (sge.addr - mr->iova));
+}
+
 /* Checks the entries that the first `bytes` of a message touch; a card looks no further. */
 static inline bool list_check(struct tables *tables, uint32_t pd, const struct ibv_sge *list,
 			      uint32_t count, uint32_t bytes, uint32_t access,

@@ -38,7 +38,7 @@ int wqe_set_binding(const struct qp *qp, struct send_wqe *wqe, const struct ibv_
 void post_commit(struct qp *qp, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++)
-		post_admit(qp, sq_wqe(&qp->sq, qp->sq.head));
+		post_admit(qp, sq_wqe(&qp->sq, qp->sq.head)->length);
 	if (inspecting(INSPECT_ANY))
 		inspect_post(qp, count);
 	if (unlikely(qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_SQE))

@@ -107,11 +107,11 @@ wqe_build(struct qp *qp, struct send_wqe *wqe, uint32_t position, const struct i
 }
 
 /* Adds the request at sq.head to the queue. */
-static inline void post_admit(struct qp *qp, const struct send_wqe *wqe)
+static inline void post_admit(struct qp *qp, uint32_t length)
 {
 	qp->sq.head++;
 	stats_add(qp->stats, STATS_QP_SENDS, 1);
-	stats_add(qp->stats, STATS_QP_SEND_BYTES, wqe->length);
+	stats_add(qp->stats, STATS_QP_SEND_BYTES, length);
 }
 
 /* Adds the next `count` requests, and sets them going. */

@@ -93,16 +93,10 @@ static inline bool qp_is_reliable(const struct qp *qp)
 /* A request's own memory, if that is one stretch that passes; else sq_check_local() must tell. */
 static inline char *sq_local_bytes(const struct qp *qp, struct send_wqe *wqe, uint32_t access)
 {
-	struct extent memory;
-
 	if (wqe->flags & IBV_SEND_INLINE)
 		return (char *)wqe->sge;
-	return likely(wqe->num_sge == 1 &&
-		      !range_check(mr_of_key(node.tables, wqe->sge->lkey), qp->pd, wqe->sge, access,
-				   &memory) &&
-		      !extent_is_split(&memory))
-		       ? extent_bytes(&memory)
-		       : NULL;
+	return likely(wqe->num_sge == 1) ? region_bytes(node.tables, qp->pd, *wqe->sge, access)
+					 : NULL;
 }
 
 /* Completes the oldest request, which the link has finished. */

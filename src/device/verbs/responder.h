@@ -114,14 +114,13 @@ RESPONDER_INLINE enum cause responder_place(const struct rq *rq, uint32_t slot,
 					    uint32_t bytes)
 {
 	const struct recv_wqe *wqe = rq_wqe(&rq->view, slot);
-	struct extent memory;
+	char *memory;
 
 	if (unlikely(wqe->num_sge != 1 || (uint64_t)offset_bytes + bytes > wqe->capacity_bytes ||
-		     range_check(mr_of_key(node.tables, wqe->sge->lkey), rq->view.pd, wqe->sge,
-				 IBV_ACCESS_LOCAL_WRITE, &memory) ||
-		     extent_is_split(&memory)))
+		     !(memory = region_bytes(node.tables, rq->view.pd, *wqe->sge,
+					     IBV_ACCESS_LOCAL_WRITE))))
 		return responder_scatter(rq, slot, offset_bytes, payload, bytes);
-	copy_bytes(extent_bytes(&memory) + offset_bytes, payload, bytes);
+	copy_bytes(memory + offset_bytes, payload, bytes);
 	return CAUSE_NONE;
 }
 
