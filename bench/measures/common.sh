@@ -62,11 +62,6 @@ refused() {
 	"$@"
 }
 
-# pinned_copy METHOD MEASURE...
-pinned_copy() {
-	ADVERB_COPY=$1 "${@:2}"
-}
-
 # adverb_bandwidth TEST BYTES
 adverb_bandwidth() {
 	pinned "$build/bin/adverb" perf --json -t 1 -m "$2" "$1" &&

@@ -89,21 +89,6 @@ static bool accepts_scale(const char *value)
 	return scan_number(&value, 1, 100000, &scale) && !*value;
 }
 
-static int copy_method(const char *value)
-{
-	static const char *const names[] = { "auto", "direct", "shared", "ring", "streamed" };
-
-	for (int i = 0; i < (int)(sizeof(names) / sizeof(*names)); i++)
-		if (!strcmp(value, names[i]))
-			return i;
-	return -1;
-}
-
-static bool accepts_copy(const char *value)
-{
-	return copy_method(value) >= 0;
-}
-
 static bool accepts_spin(const char *value)
 {
 	uint64_t duration_us;
@@ -224,14 +209,6 @@ const struct setting settings[SETTING_COUNT] = {
 		.expected = "a whole number from 1 to 100000",
 		.accepts = accepts_scale,
 	},
-	[SETTING_COPY] = {
-		.variable = "ADVERB_COPY",
-		.option = "copy",
-		.placeholder = "METHOD",
-		.help = "auto, or one way to copy large messages within a host",
-		.expected = "auto, direct, shared, ring or streamed",
-		.accepts = accepts_copy,
-	},
 	[SETTING_EVENT_SPIN] = {
 		.variable = "ADVERB_EVENT_SPIN_US",
 		.option = "event-spin-us",
@@ -268,13 +245,6 @@ unsigned int setting_number(enum setting_id id, unsigned int otherwise)
 
 	return value && settings[id].accepts(value) ? (unsigned int)strtoul(value, NULL, 10)
 						    : otherwise;
-}
-
-int setting_copy_method(void)
-{
-	const char *value = setting_value(SETTING_COPY);
-
-	return value && accepts_copy(value) ? copy_method(value) - 1 : -1;
 }
 
 const struct setting *settings_first_invalid(void)

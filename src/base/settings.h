@@ -17,7 +17,6 @@ enum setting_id {
 	SETTING_FAULT,
 	SETTING_PROFILE,
 	SETTING_TIMEOUT_SCALE,
-	SETTING_COPY,
 	SETTING_EVENT_SPIN,
 	SETTING_PTRACER,
 	SETTING_COUNT
@@ -42,9 +41,6 @@ bool setting_is(enum setting_id id, const char *word);
 
 /* For a setting that takes a whole number: its value, or `otherwise` if it is unset or invalid. */
 unsigned int setting_number(enum setting_id id, unsigned int otherwise);
-
-/* ADVERB_COPY's place among direct, shared, ring and streamed; or -1 for auto. */
-int setting_copy_method(void);
 
 /* The first setting whose variable holds an invalid value, or NULL. */
 const struct setting *settings_first_invalid(void);

@@ -10,19 +10,19 @@
 
 /* Free in a new program under any layout, also that of AddressSanitizer. */
 #define FIXED_ADDRESS ((void *)0x200000000000)
-#define PROCESSES .needs = OWN_PROCESSES, .queues.impatient = true
+#define PROCESSES .needs = OWN_PROCESSES, .memory_bytes = PAST_THE_RING, .queues.impatient = true
 
 /* Together. The responder registers plain memory at the fixed address; the requester uses it. */
 static struct remote use_fixed_address(struct end *end)
 {
-	struct region *region = add_mapping(end, FIXED_ADDRESS, DEFAULT_MEMORY, false);
+	struct region *region = add_mapping(end, FIXED_ADDRESS, PAST_THE_RING, false);
 	struct remote remote;
 
 	region_register(region, end->pd, FULL_ACCESS);
 	remote = swap_regions(end, region);
 	warm_up(end);
 	on(REQUESTER)
-		perform(end, WRITE, .length = DEFAULT_MEMORY, .remote = &remote);
+		perform(end, WRITE, .length = PAST_THE_RING, .remote = &remote);
 	return remote;
 }
 
@@ -31,7 +31,7 @@ static void innocent_program(void)
 {
 	struct region region;
 
-	region_map(&region, FIXED_ADDRESS, DEFAULT_MEMORY, false);
+	region_map(&region, FIXED_ADDRESS, PAST_THE_RING, false);
 	meet();
 	meet();
 	check_zero(region.bytes, region.length);
@@ -41,8 +41,7 @@ static void innocent_program(void)
 static void write_to_the_innocent_program(struct end *end, const struct remote *remote)
 {
 	meet();
-	expect_outcome(end, IBV_WC_RETRY_EXC_ERR, WRITE, .length = DEFAULT_MEMORY,
-		       .remote = remote);
+	expect_outcome(end, IBV_WC_RETRY_EXC_ERR, WRITE, .length = PAST_THE_RING, .remote = remote);
 	meet();
 }
 
@@ -60,7 +59,7 @@ static void innocent_program_that_resumes_the_requester(void)
 {
 	struct region region;
 
-	region_map(&region, FIXED_ADDRESS, DEFAULT_MEMORY, false);
+	region_map(&region, FIXED_ADDRESS, PAST_THE_RING, false);
 	resume_end(REQUESTER);
 	meet();
 	check_zero(region.bytes, region.length);
@@ -68,7 +67,7 @@ static void innocent_program_that_resumes_the_requester(void)
 }
 
 TEST(write_that_was_about_to_start_does_not_land_in_the_new_program, .queues.impatient = true,
-     .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE | DIRECT_COPIES,
+     .memory_bytes = PAST_THE_RING, .needs = SHARED_MEMORY | OWN_PROCESSES | SOFTWARE_DEVICE,
      .modes = CROSS_MEMORY_MODES, .successor = innocent_program_that_resumes_the_requester)
 {
 	struct remote remote = use_fixed_address(end);
@@ -78,13 +77,15 @@ TEST(write_that_was_about_to_start_does_not_land_in_the_new_program, .queues.imp
 		exec_successor();
 	}
 	stop_before_next_cross_memory_call();
-	expect_outcome(end, IBV_WC_RETRY_EXC_ERR, WRITE, .length = 50000, .remote = &remote);
+	expect_outcome(end, IBV_WC_RETRY_EXC_ERR, WRITE, .length = PAST_THE_RING,
+		       .remote = &remote);
 	check(breakpoint_was_hit());
 	meet();
 }
 
 TEST(write_does_not_land_in_a_process_that_reuses_the_peers_id, .queues.impatient = true,
-     .needs = OWN_PROCESSES | ROOT, .modes = MODE_PLAIN, .successor = innocent_program)
+     .memory_bytes = PAST_THE_RING, .needs = OWN_PROCESSES | ROOT, .modes = MODE_PLAIN,
+     .successor = innocent_program)
 {
 	struct remote remote = use_fixed_address(end);
 

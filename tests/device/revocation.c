@@ -162,7 +162,7 @@ static void revoke_at_the_last_moment(struct end *end, enum ibv_wr_opcode opcode
 		receive(link, .length = LENGTH);
 	if (is(REQUESTER)) {
 		stop_before_next_cross_memory_call();
-		post(link, opcode, .length = 100000);
+		post(link, opcode, .length = PAST_THE_RING);
 		check(next_completion(link).status != IBV_WC_SUCCESS);
 		check(breakpoint_was_hit());
 	} else {
@@ -174,8 +174,8 @@ static void revoke_at_the_last_moment(struct end *end, enum ibv_wr_opcode opcode
 	close_round(link, RESPONDER, opcode);
 }
 
-TEST(peer_stopped_between_its_check_and_its_copy_touches_nothing,
-     REVOKES | SHARED_MEMORY | DIRECT_COPIES, .modes = CROSS_MEMORY_MODES)
+TEST(peer_stopped_between_its_check_and_its_copy_touches_nothing, REVOKES | SHARED_MEMORY,
+     .modes = CROSS_MEMORY_MODES)
 {
 	static const enum ibv_wr_opcode opcodes[] = { WRITE, READ, SEND };
 	static void (*const revocations[])(struct end * end) = { deregister, destroy_qps, reset_qp,

@@ -6,6 +6,5 @@ function(add_shm_test name)
   add_test(NAME shm.${name} COMMAND shm-${name})
 endfunction()
 
-add_shm_test(method shm/method.c)
 add_shm_test(ring shm/ring.c)
 add_shm_test(heap core/heap.c core/memfd.c)

@@ -1,10 +1,8 @@
 /* Copying straight between this process's memory and a peer's. */
-#include "base/settings.h"
 #include "device/shm/assist.h"
 #include "device/shm/mapping.h"
 #include "device/shm/step.h"
 
-#include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,6 +11,13 @@
 #define MAX_BATCHED_BYTES (16U * 1024)
 /* Shorter spans of a scatter list are gathered into one call, and never shared. */
 #define GATHERED_BYTES (128U * 1024)
+
+/* Two copies through the ring, one on each CPU, beat the kernel's one up to here. */
+#define MOST_RING_BYTES (512U * 1024)
+/* Below this a job costs more than it saves. */
+#define LEAST_SHARED_BYTES (64U * 1024)
+/* The helper's part of a shared copy is half, and up to a quarter more or less. */
+#define COPY_SHARES 128
 
 /* A stretch that is contiguous at both ends. */
 struct span {
@@ -27,33 +32,6 @@ bool step_is_mapped(struct step *step)
 	for (uint32_t i = 0; i < step->remote.count; i++)
 		mapped &= mapping_of(step->peer, &step->remote.at[i]) != NULL;
 	return mapped;
-}
-
-/* By ADVERB_COPY, or -1. */
-static int pinned_method(void)
-{
-	static _Atomic int choice = INT_MIN;
-
-	if (unlikely(load_relaxed(&choice) == INT_MIN))
-		store_relaxed(&choice, setting_copy_method());
-	return load_relaxed(&choice);
-}
-
-static void choose_method(struct step *step, enum probe_kind kind, bool is_mapped)
-{
-	struct transfer *transfer = &step->route->transfer;
-	struct outbox *outbox = step->route->outbox;
-	int pinned = pinned_method();
-
-	if (pinned >= 0) {
-		transfer->method =
-			pinned < METHOD_RING || kind == PROBE_OF_POLLED ? pinned : METHOD_ALONE;
-	} else if (outbox->probes || (outbox->probes = calloc(1, sizeof(*outbox->probes)))) {
-		transfer->probe = probe_for(outbox->probes, kind, is_mapped, step->wqe->length);
-		transfer->method = transfer->probe->method;
-		if (transfer->probe->phase == PROBE_TIMES)
-			transfer->started_ns = clock_now_ns();
-	}
 }
 
 bool step_takes_ring(struct step *step, bool is_mapped)
@@ -71,27 +49,8 @@ bool step_takes_ring(struct step *step, bool is_mapped)
 	 */
 	if (length <= FRAGMENT_BYTES)
 		return polls && (!is_mapped || rule->uses_receive || !route_is_clear(step->qp));
-	if (step->peer->is_self)
-		return false;
-	if (!transfer->probe)
-		choose_method(step,
-			      rule->has_response			     ? PROBE_OF_READ
-			      : polls && !(is_mapped && rule->remote_access) ? PROBE_OF_POLLED
-									     : PROBE_OF_UNPOLLED,
-			      is_mapped);
-	if (transfer->method >= METHOD_RING && !polls)
-		transfer->method = METHOD_ALONE;
-	return transfer->method >= METHOD_RING;
-}
-
-/* Other QPs may have moved the probe on meanwhile. */
-void step_count_method(struct transfer *transfer, uint32_t length)
-{
-	bool timed = transfer->probe->phase == PROBE_TIMES;
-
-	if (transfer->method == transfer->probe->method && (!timed || transfer->started_ns))
-		probe_count(transfer->probe, length,
-			    timed ? clock_now_ns() - transfer->started_ns : 0);
+	return polls && length <= MOST_RING_BYTES && !is_mapped && !rule->has_response &&
+	       (transfer->held || !transfer->offset_bytes);
 }
 
 /* The rest of the extent that holds `offset`. */
@@ -217,14 +176,13 @@ static bool share(struct step *step, const struct span *span, bool is_mapped)
 			 (span->tail_bytes && !is_relaxed(step) ? span->tail_bytes : 0);
 
 	/* A helper that has to ask the kernel is too slow a partner for one who need not. */
-	if (transfer->method != METHOD_SHARED || transfer->alone || step->peer->is_self ||
+	if (step->wqe->length < LEAST_SHARED_BYTES || transfer->alone || step->peer->is_self ||
 	    span->remote.length < min_u32(step->wqe->length, GATHERED_BYTES) ||
 	    (is_mapped && !span->local.file))
 		return false;
 
 	uint32_t part =
-		bytes / COPY_SHARES * (transfer->probe ? transfer->probe->share : COPY_SHARES / 2) &
-		~4095U;
+		bytes / COPY_SHARES * (uint32_t)(COPY_SHARES / 2 + outbox->extra_shares) & ~4095U;
 	struct span front = span_at(step, transfer->offset_bytes, part);
 	struct span back = span_at(step, transfer->offset_bytes + part, bytes - part);
 	enum job_state progress;
@@ -235,8 +193,12 @@ static bool share(struct step *step, const struct span *span, bool is_mapped)
 		return false;
 	transfer->alone = copy_span(step, &back) != COPY_DONE;
 	progress = assist_state(outbox);
-	if (transfer->probe && (progress == JOB_TAKEN || progress == JOB_DONE))
-		probe_balance(transfer->probe, progress == JOB_TAKEN);
+	/* The helper starts later, and its CPU may be slower or faster. Both are to end together.
+	 */
+	if (progress == JOB_TAKEN)
+		outbox->extra_shares -= outbox->extra_shares > -COPY_SHARES / 4;
+	else if (progress == JOB_DONE)
+		outbox->extra_shares += outbox->extra_shares < COPY_SHARES / 4;
 	transfer->assisted_bytes = bytes;
 	transfer->until_ns = clock_now_ns() + HELPER_TIMEOUT_NS;
 	return true;

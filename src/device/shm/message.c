@@ -7,7 +7,6 @@
 #include "device/shm/guard.h"
 #include "device/shm/mapping.h"
 #include "device/shm/step.h"
-#include "device/shm/stream.h"
 
 static int put_fragment(struct step *step)
 {
@@ -23,10 +22,7 @@ static int put_fragment(struct step *step)
 
 	if (!payload)
 		return wait_for_ring(step->qp, route->outbox);
-	if (transfer->method == METHOD_STREAMED && step->local.count == 1 &&
-	    bytes >= 2 * CACHE_LINE && !extent_is_split(step->local.at))
-		stream_bytes(payload, extent_bytes(step->local.at) + transfer->offset_bytes, bytes);
-	else if (!rule->has_response)
+	if (!rule->has_response)
 		extents_gather(&step->local, transfer->offset_bytes, payload, bytes);
 	if (!last)
 		record->message_bytes = step->wqe->length;

@@ -45,13 +45,6 @@ struct outbox *outbox_open(struct shard *shard, struct peer *peer, uint32_t thei
 	return outbox;
 }
 
-void outbox_free(struct outbox *outbox)
-{
-	if (outbox)
-		free(outbox->probes);
-	free(outbox);
-}
-
 static void count_retired(struct outbox *outbox, uint32_t count)
 {
 	_Atomic uint32_t *unretired = &rings_of(outbox->shard)->unretired;
@@ -194,8 +187,6 @@ void outboxes_close(struct peer *peer)
 			outbox_collect(outbox, NULL, 0);
 			rewind_requests(outbox);
 			store_relaxed(place, load_relaxed(&outbox->next));
-			free(outbox->probes);
-			outbox->probes = NULL;
 			outbox->peer = NULL;
 		}
 	}

@@ -1,7 +1,6 @@
 /* A ring that this process writes: opening it, retiring its requests, and waking its reader. */
 #pragma once
 #include "base/clock.h"
-#include "device/shm/method.h"
 #include "device/shm/peer.h"
 #include "device/verbs/qp.h"
 
@@ -31,7 +30,7 @@ struct outbox {
 	uint64_t full_since_ns, full_limit; /* datagrams have been waiting for room */
 	bool job_is_out;
 	uint64_t offer_mark; /* the ring's tail after the last job */
-	struct probes *probes; /* NULL until the first large message */
+	int extra_shares; /* of the next job; see direct.c */
 };
 
 /* The rings of a shard. A poll reads the atomic fields, and walks the lists, without the lock. */
@@ -69,7 +68,6 @@ static inline struct outbox *outbox_to(struct shard *shard, struct peer *peer, u
 
 /* Under the node's lock. Requests that are not acknowledged go back to their QPs. */
 void outboxes_close(struct peer *peer);
-void outbox_free(struct outbox *outbox);
 
 static inline bool outbox_has_news(struct outbox *outbox)
 {

@@ -140,7 +140,7 @@ void peers_free(bool mapped)
 			munmap(peer->memory, PEER_MEMORY_BYTES);
 		segment_close(&peer->more_rings, mapped);
 		for (uint32_t slot = 0; slot < RING_SLOTS; slot++) {
-			outbox_free(peer->outboxes[slot / SHARDS][slot % SHARDS]);
+			free(peer->outboxes[slot / SHARDS][slot % SHARDS]);
 			free(peer->inboxes[slot]);
 		}
 		free(peer);

@@ -129,13 +129,11 @@ static int take_step(struct qp *qp, struct send_wqe *wqe)
 	return step.rule->remote_access ? step_rdma(&step) : step_send(&step);
 }
 
-static void finish_request(struct qp *qp, const struct send_wqe *wqe)
+static void finish_request(struct qp *qp)
 {
 	struct route *route = route_of(qp);
 	bool awaits_ack = route->transfer.awaits_ack;
 
-	if (route->transfer.probe)
-		step_count_method(&route->transfer, wqe->length);
 	route->transfer = (struct transfer){ 0 };
 	route->careful = false;
 	qp->stall = (struct stall){ 0 };
@@ -172,7 +170,7 @@ static uint32_t send_requests(struct qp *qp)
 		spent_bytes +=
 			CACHE_LINE + min_u32(transfer->offset_bytes - before_bytes, STEP_BYTES);
 		if (result == STEP_DONE) {
-			finish_request(qp, wqe);
+			finish_request(qp);
 		} else if (result != STEP_MORE) {
 			if (route_of(qp)->outbox)
 				route_drop_transfer(qp);

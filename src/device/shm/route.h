@@ -13,9 +13,6 @@ struct transfer {
 	bool needs_ring; /* no direct copy can carry it */
 	bool awaits_ack;
 	bool alone; /* sharing the copy has failed */
-	enum method method : 8;
-	struct probe *probe; /* that chose the method; NULL if none has */
-	uint64_t started_ns; /* if it is being timed */
 	uint64_t until_ns; /* when to look for its receive or responder again, or give up on a
 			      helper */
 };

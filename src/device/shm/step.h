@@ -29,9 +29,8 @@ struct notice *notice_send(const struct route *route, struct outbox *outbox,
 
 /* direct.c: whether `remote` is all mapped here. */
 bool step_is_mapped(struct step *step);
-/* Chooses the method, and says whether it is one of the ring's. */
+/* Whether the request is to go through the ring, and not by a direct copy. */
 bool step_takes_ring(struct step *step, bool is_mapped);
-void step_count_method(struct transfer *transfer, uint32_t length);
 /* Copies the next part between `local` and `remote`; STEP_DONE when all is there. */
 int step_copy(struct step *step);
 /* Carries out a run of small WRITEs or READs in one call, and completes all but the last. */
