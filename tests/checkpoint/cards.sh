@@ -11,6 +11,14 @@ test_the_meanest_profile_carries_trees_and_checkpoints() {
 	refuses 1 'on this device, clients is 1000' "$adverb" serve dir --listen 127.0.0.1:0 --clients 1000
 }
 
+# Their queues need several CQs of that size.
+test_small_cqs_do_not_limit_the_clients() {
+	export ADVERB_PROFILE=cqe=400
+	serve --clients 1000
+	exits 0 "$programs/bench-checkpoint" server "${at%:}" 8 1
+	stop_server
+}
+
 test_the_pools_shrink_to_the_limit_on_locked_memory() {
 	export ADVERB_FAULT=memlock=3M
 	serve

@@ -63,9 +63,7 @@ static int start_listening(struct adv_server *server, char host[IP_TEXT_BYTES])
 static int count_clients(struct adv_server *server, const struct rail *rail)
 {
 	const struct ibv_device_attr *limits = adv_device_query(rail->fabric.device)->limits;
-	uint32_t entries = LANES_MAX * (LANE_DEPTH + 2) + OWN_RECEIVES;
-	uint32_t most = min_u32((uint32_t)limits->max_qp / LANES_MAX,
-				((uint32_t)limits->max_cqe - rail->receives) / entries);
+	uint32_t most = (uint32_t)limits->max_qp / LANES_MAX;
 
 	if (!rail->srq)
 		most = min_u32(most, rail->receives / OWN_RECEIVES);
