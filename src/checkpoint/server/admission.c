@@ -44,6 +44,7 @@ void client_arrive(struct adv_server *server, int socket)
 	client->rail = rail_for(server, socket);
 	client->socket = socket;
 	client->active_ns = clock_now_ns();
+	client->is_local = ip_is_loopback(&peer);
 	tcp_name(&peer, client->name);
 	list_init(&client->wanting);
 	list_init(&client->outbox);

@@ -15,6 +15,7 @@
 
 /* Enough to keep a disk and the way to it busy, and few enough to stay in the processor's cache. */
 #define CLIENT_CHUNKS_MAX 12
+#define LOCAL_CLIENT_CHUNKS_MAX 4 /* no network's delay has to be bridged */
 
 struct job {
 	struct work work;
@@ -270,7 +271,8 @@ static uint32_t share_of(const struct client *client)
 {
 	uint32_t share = client->rail->fabric.chunk_count / (client->server->busy_count + 1);
 
-	return min_u32(max_u32(share, 1), CLIENT_CHUNKS_MAX);
+	return min_u32(max_u32(share, 1),
+		       client->is_local ? LOCAL_CLIENT_CHUNKS_MAX : CLIENT_CHUNKS_MAX);
 }
 
 static struct client *next_in_turn(struct rail *rail)

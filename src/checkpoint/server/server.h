@@ -32,7 +32,7 @@ struct client {
 	struct transcript transcript;
 	size_t claim_bytes; /* read so far */
 	struct cipher cipher;
-	bool is_admitted, encrypts;
+	bool is_local, is_admitted, encrypts;
 	atomic_bool is_dropped; /* I/O threads read it */
 
 	struct adv_qp *lanes[LANES_MAX];
