@@ -199,8 +199,9 @@ static int post(struct adv_store *store, struct request *request)
 	return report(&store->link);
 }
 
-void store_send(struct adv_store *store, struct request *request, struct chunk *chunk,
-		struct outcome *outcome, struct reply *reply)
+/* A payload that is to be sent lies at `plain`. */
+static void send_from(struct adv_store *store, struct request *request, const void *plain,
+		      struct chunk *chunk, struct outcome *outcome, struct reply *reply)
 {
 	struct slot slot = { outcome, reply, op_sends_payload(request->op) ? chunk : NULL,
 			     op_fetches_payload(request->op) ? request->payload.length : 0 };
@@ -211,8 +212,10 @@ void store_send(struct adv_store *store, struct request *request, struct chunk *
 		request->rkey = chunk->wire->rkey;
 	}
 	if (slot.chunk && store->encrypts)
-		error = cipher_seal_payload(&store->cipher, chunk->wire->data, chunk->data,
+		error = cipher_seal_payload(&store->cipher, chunk->wire->data, plain,
 					    &request->payload);
+	else if (slot.chunk && plain != chunk->data)
+		memcpy(chunk->data, plain, request->payload.length);
 
 	pthread_mutex_lock(&store->lock);
 	while (!error && (error = post(store, request)) == -EAGAIN) {
@@ -230,6 +233,21 @@ void store_send(struct adv_store *store, struct request *request, struct chunk *
 	pthread_mutex_unlock(&store->lock);
 	if (error)
 		store_give_chunk(store, slot.chunk);
+}
+
+void store_send(struct adv_store *store, struct request *request, struct chunk *chunk,
+		struct outcome *outcome, struct reply *reply)
+{
+	send_from(store, request, chunk ? chunk->data : NULL, chunk, outcome, reply);
+}
+
+void store_send_data(struct adv_store *store, struct request *request, const void *data,
+		     struct outcome *outcome)
+{
+	struct chunk *chunk;
+
+	if (!store_spoil(store, outcome, store_take_chunk(store, &chunk)))
+		send_from(store, request, data, chunk, outcome, NULL);
 }
 
 int store_check(struct adv_store *store, struct outcome *outcome)

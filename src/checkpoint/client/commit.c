@@ -73,26 +73,23 @@ static int send_manifest(struct adv_checkpoint *checkpoint, const uint8_t *bytes
 	struct adv_store *store = checkpoint->store;
 	struct outcome *outcome = &checkpoint->outcome;
 	int error = store_take_handle(store, &request.handle);
-	struct chunk *chunk;
 
 	if (error)
 		return error;
 	store_send(store, &request, NULL, outcome, NULL);
 	request = (struct request){ .op = OP_WRITE, .handle = request.handle };
-	for (; request.offset < size && !(error = store_take_chunk(store, &chunk));
-	     request.offset += request.limit) {
+	for (; request.offset < size; request.offset += request.limit) {
 		request.limit = min_u64(size - request.offset, BLOCK_BYTES);
-		memcpy(chunk->data, bytes + request.offset, request.limit);
-		request.payload = payload_of(chunk->data, (uint32_t)request.limit);
-		store_send(store, &request, chunk, outcome, NULL);
+		request.payload = payload_of(bytes + request.offset, (uint32_t)request.limit);
+		store_send_data(store, &request, bytes + request.offset, outcome);
 	}
-	request = (struct request){ .op = error ? OP_CLOSE : OP_FINISH,
+	request = (struct request){ .op = OP_FINISH,
 				    .handle = request.handle,
 				    .attributes = attributes_new(S_IFREG | 0600) };
 	request.attributes.bytes = size;
 	store_send(store, &request, NULL, outcome, NULL);
 	store_give_handle(store, request.handle);
-	return error;
+	return 0;
 }
 
 static int write_manifest(struct adv_checkpoint *checkpoint)

@@ -73,6 +73,9 @@ void store_on_error(void *context, struct adv_qp *qp, int error, const char *tex
  */
 void store_send(struct adv_store *store, struct request *request, struct chunk *chunk,
 		struct outcome *outcome, struct reply *reply);
+/* The same for a payload in the caller's memory, which is encrypted or copied into a chunk. */
+void store_send_data(struct adv_store *store, struct request *request, const void *data,
+		     struct outcome *outcome);
 
 /* The first failure: of those known by now, or once all replies have come. */
 int store_check(struct adv_store *store, struct outcome *outcome);

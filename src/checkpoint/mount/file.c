@@ -128,7 +128,7 @@ int file_connect(struct adv_mount *mount, struct node *node)
 
 /* Sends a change, after which the file has `bytes`, and does not wait. */
 static void send_change(struct adv_mount *mount, struct node *node, struct request request,
-			struct chunk *chunk, uint64_t bytes)
+			const void *data, uint64_t bytes)
 {
 	struct facts facts = node_facts(mount, node);
 	struct file *file = node->file;
@@ -139,7 +139,10 @@ static void send_change(struct adv_mount *mount, struct node *node, struct reque
 	node_update(mount, node, &facts, true);
 	file->is_dirty = true;
 	request.handle = file->handle;
-	store_send(store_of(file), &request, chunk, &file->outcome, NULL);
+	if (data)
+		store_send_data(store_of(file), &request, data, &file->outcome);
+	else
+		store_send(store_of(file), &request, NULL, &file->outcome, NULL);
 }
 
 static int await_changes(struct adv_mount *mount, struct node *node)
@@ -260,29 +263,6 @@ int file_open(struct adv_mount *mount, struct node *node, int flags, mode_t new_
 	return error;
 }
 
-static int write_block(struct adv_mount *mount, struct node *node, struct fuse_bufvec *data,
-		       uint64_t offset, uint32_t bytes)
-{
-	struct fuse_bufvec into = FUSE_BUFVEC_INIT(bytes);
-	struct chunk *chunk;
-	int error = store_take_chunk(store_of(node->file), &chunk);
-
-	if (error)
-		return error;
-	into.buf[0].mem = chunk->data;
-	if (fuse_buf_copy(&into, data, 0) != bytes) {
-		store_give_chunk(store_of(node->file), chunk);
-		return fail(-EIO, "cannot take the data of a write from the kernel");
-	}
-	send_change(mount, node,
-		    (struct request){ .op = OP_WRITE,
-				      .offset = offset,
-				      .limit = bytes,
-				      .payload = payload_of(chunk->data, bytes) },
-		    chunk, max_u64(node_facts(mount, node).attributes.bytes, offset + bytes));
-	return 0;
-}
-
 /*
  * A checkpoint is not read back, so its pages would only crowd the job's out. The writer then uses
  * the same few pages again, which is faster too. Of a file that is written out of order less is
@@ -301,18 +281,24 @@ static struct range find_spent(struct adv_mount *mount, struct file *file, uint6
 	return (struct range){ start, file->evicted_bytes - start };
 }
 
-int file_write(struct adv_mount *mount, struct node *node, struct fuse_bufvec *data,
+int file_write(struct adv_mount *mount, struct node *node, const void *data, uint32_t bytes,
 	       uint64_t offset, struct range *spent)
 {
-	uint64_t end = offset + fuse_buf_size(data);
 	int error;
 
 	pthread_mutex_lock(&node->file_lock);
-	*spent = find_spent(mount, node->file, offset, end - offset);
+	*spent = find_spent(mount, node->file, offset, bytes);
 	error = file_connect(mount, node);
-	for (; !error && offset < end; offset += BLOCK_BYTES)
-		error = write_block(mount, node, data, offset,
-				    (uint32_t)min_u64(BLOCK_BYTES, end - offset));
+	if (!error) {
+		send_change(mount, node,
+			    (struct request){ .op = OP_WRITE,
+					      .offset = offset,
+					      .limit = bytes,
+					      .payload = payload_of(data, bytes) },
+			    data,
+			    max_u64(node_facts(mount, node).attributes.bytes, offset + bytes));
+		error = store_check(store_of(node->file), &node->file->outcome);
+	}
 	spoil(mount, node, error);
 	pthread_mutex_unlock(&node->file_lock);
 	return error;

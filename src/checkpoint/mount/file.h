@@ -44,8 +44,11 @@ struct file {
 /* file.c. `new_mode` is 0 unless the file is to be made. */
 int file_open(struct adv_mount *mount, struct node *node, int flags, mode_t new_mode, pid_t pid,
 	      struct opening **opening);
-/* May set `spent` to a part that the caller is to evict from the page cache; see `is_evicting`. */
-int file_write(struct adv_mount *mount, struct node *node, struct fuse_bufvec *data,
+/*
+ * Writes BLOCK_BYTES at most. May set `spent` to a part that the caller is to evict from the page
+ * cache; see `is_evicting`.
+ */
+int file_write(struct adv_mount *mount, struct node *node, const void *data, uint32_t bytes,
 	       uint64_t offset, struct range *spent);
 /* One close(), by that process. */
 int file_flush(struct adv_mount *mount, struct node *node, struct opening *opening, pid_t pid);

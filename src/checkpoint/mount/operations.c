@@ -261,13 +261,13 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t of
 		answer(request, error);
 }
 
-static void on_write(fuse_req_t request, fuse_ino_t inode, struct fuse_bufvec *data, off_t offset,
-		     struct fuse_file_info *info)
+static void on_write(fuse_req_t request, fuse_ino_t inode, const char *data, size_t bytes,
+		     off_t offset, struct fuse_file_info *info)
 {
 	struct adv_mount *mount = mount_of(request);
-	size_t bytes = fuse_buf_size(data);
 	struct range spent;
-	int error = file_write(mount, node_of(mount, inode), data, (uint64_t)offset, &spent);
+	int error = file_write(mount, node_of(mount, inode), data, (uint32_t)bytes,
+			       (uint64_t)offset, &spent);
 
 	(void)info;
 	if (error)
@@ -424,7 +424,7 @@ const struct fuse_lowlevel_ops mount_operations = {
 	.create = on_create,
 	.open = on_open,
 	.read = on_read,
-	.write_buf = on_write,
+	.write = on_write,
 	.flush = on_flush,
 	.fsync = on_fsync,
 	.release = on_release,
