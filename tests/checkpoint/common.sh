@@ -38,12 +38,19 @@ has_data() {
 	[[ $(find "$1" -name '.adverb-*.part' -type f -size +511k 2>/dev/null) ]]
 }
 
+# is_let_go DIRECTORY: no unfinished copy there is locked, as it is until a server has ended the work of
+# a killed client.
+is_let_go() {
+	! grep -qEf <(find "$1" -name '.adverb-*.part' -printf 'OFDLCK .*:%i \n' 2>/dev/null) /proc/locks
+}
+
 # kill_midway DIRECTORY COMMAND...: a copy, which is slowed and then killed once it has written there.
 kill_midway() {
 	in_background killed "${@:2}" --bwlimit 100kB/s
 	eventually has_data "$1"
 	kill -KILL $!
 	wait $! 2>/dev/null || true
+	eventually is_let_go "$1"
 }
 
 # noise BYTES

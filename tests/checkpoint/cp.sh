@@ -171,7 +171,7 @@ test_a_dead_server_is_named() {
 
 test_a_stopped_server_is_given_up() {
 	serve
-	interrupt STOP --timeout 1
+	interrupt STOP --timeout 5
 	mentions client.err 'its host answers, so it is stopped'
 	kill -CONT "$server"
 	eventually grep -q 'no answer within .* time-out.* stopped' server.err

@@ -70,7 +70,7 @@ test_a_killed_python_job_restarts_on_another_host_with_the_same_bits() {
 }
 
 # `write ROUND` syncs new files and the records of a log in turn, and prints each number that it has
-# synced, until a call fails or the file `stop` shows. `check ROUND NUMBER` looks at the server's.
+# synced, until a call fails or the file `stop` shows. `check ROUND NUMBER STATUS` looks at the server's.
 write_syncer() {
 	cat >syncer.py <<'END'
 import glob, hashlib, itertools, os, sys
@@ -99,13 +99,17 @@ assert there >= set(range(1, synced + 1)), "a synced file is missing"
 for number in there:
     assert open(f"dir/{prefix}.{number}", "rb").read() == content(number), f"{number} is torn"
 log = open(f"dir/{prefix}.log", "rb").read()
-assert log.startswith(b"".join(map(content, range(1, synced + 1)))), "the log has lost synced data"
-assert b"".join(map(content, range(1, synced + 2))).startswith(log), "the log has a hole"
+whole = b"".join(map(content, range(1, synced + 1)))
+assert log.startswith(whole), "the log has lost synced data"
+# The blocks of a write that failed may have come in any order. One that did not fail is all there.
+rest, failed = log[len(whole):], b"" if sys.argv[4] == "0" else content(synced + 1)
+assert len(rest) <= len(failed), "the log is too long"
+assert all(seen in (0, sent) for seen, sent in zip(rest, failed)), "the log has foreign bytes"
 END
 }
 
 test_kills_of_the_mount_or_the_server_lose_nothing_that_was_synced() {
-	local round writer failed=0
+	local round writer status failed=0
 
 	echo "seed $seed"
 	RANDOM=$seed
@@ -125,11 +129,12 @@ test_kills_of_the_mount_or_the_server_lose_nothing_that_was_synced() {
 		else
 			kill -KILL "$mounter"
 			wait "$mounter" 2>/dev/null || true
-			fi
+		fi
 		touch stop
 		eventually is_gone $writer
-		wait $writer || failed=$((failed + 1))
-		python3 syncer.py check $round "$(tail -n 1 writer.out)"
+		status=0
+		wait $writer || status=$? failed=$((failed + 1))
+		python3 syncer.py check $round "$(tail -n 1 writer.out)" $status
 		! is_gone "$mounter" || mount_on mnt "$at"
 		rm -f dir/$round.*
 	done

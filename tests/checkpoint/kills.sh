@@ -84,11 +84,6 @@ checkpoint_round() {
 	done
 }
 
-# The server may still be syncing what a killed client sent.
-is_let_go() {
-	[[ ! -e $1 ]] || ! grep -qE "OFDLCK .*:$(stat -c %i "$1") " /proc/locks
-}
-
 # copy_round up|down
 copy_round() {
 	local from=data/large to=@copy result=dir/copy kept
@@ -99,7 +94,7 @@ copy_round() {
 	fi
 	cp $result before
 	kill_during copy "$adverb" cp "${from/@/$at}" "${to/@/$at}"
-	eventually is_let_go "${result%/*}"/.adverb-*.part
+	eventually is_let_go "${result%/*}"
 	kept=$(stat -c %s "${result%/*}"/.adverb-*.part 2>/dev/null || echo 0)
 	if cmp -s data/large $result; then
 		kept=$bytes

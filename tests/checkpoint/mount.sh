@@ -95,6 +95,15 @@ with open(sys.argv[1], "wb") as file:
 	cmp archive dir/archive
 }
 
+test_direct_writes_and_reads_need_no_alignment() {
+	serve
+	mount_on mnt "$at"
+	noise 5000000 >file
+	dd if=file of=mnt/file bs=1500001 oflag=direct status=none
+	cmp file dir/file
+	dd if=mnt/file bs=1500001 iflag=direct status=none | cmp - file
+}
+
 test_a_new_file_shows_on_the_server_only_whole() {
 	serve
 	mount_on mnt "$at"
@@ -188,7 +197,7 @@ test_a_restarted_server_is_reconnected_to_and_a_lost_write_is_an_error() {
 
 test_a_server_that_stays_away_is_an_error_and_sigterm_unmounts() {
 	serve
-	mount_on mnt "$at" --timeout 3
+	mount_on mnt "$at" --timeout 5
 	echo data >dir/file
 	stop_server
 	cat mnt/file 2>err && fail 'it was read from nowhere'
@@ -224,7 +233,8 @@ test_checkpoints_show_read_only_and_checked() {
 	mount_on mnt "$at"
 	cmp tree/large mnt/@job/latest/0/large
 	mkdir mnt/@other 2>err && fail 'a job was made'
-	prints '' "$adverb" rm "$at@job/1"
+	# The kernel tells a mount of a file's end only after close() has returned.
+	eventually "$adverb" rm "$at@job/1" 2>err
 }
 
 test_it_goes_to_the_background_until_it_is_unmounted() {

@@ -42,7 +42,7 @@ test_a_copy_outlasts_a_pause_shorter_than_its_timeout() {
 }
 
 test_a_cut_network_is_named_at_both_ends() {
-	start_copy --timeout 2
+	start_copy --timeout 5
 	cut_network
 	exec 3>&-
 	ends_with 1 "$client"

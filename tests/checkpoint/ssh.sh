@@ -21,6 +21,7 @@ END
 	printf '%s\n' "IdentityFile $PWD/identity" "UserKnownHostsFile $PWD/known_hosts" 'BatchMode yes' \
 		'IdentityAgent none' 'HostKeyAlias far' 'User guest' >ssh_config
 	export ADVERB_SSH="ssh -F '$PWD/ssh_config'"
+	eventually has_listeners 0 # of the test before
 	in_background sshd "${far[@]}" unshare --mount sh -c 'mount --bind passwd /etc/passwd &&
 		mount --bind shells /etc/shells &&
 		exec dropbear -FEsm -r host_key -P /dev/null -p 192.0.2.2:22 -p 192.0.2.2:2222'
