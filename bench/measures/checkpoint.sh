@@ -22,6 +22,17 @@ large_file() {
 	[[ ! -e $memory/large_file ]] || return 0
 	head -c 32M /dev/urandom >"$memory/noise"
 	for _ in {1..64}; do cat "$memory/noise"; done >"$memory/large_file"
+	warm_memory
+}
+
+# A virtual machine may hand free runs of 2 MiB back to its host, and their next use then costs several
+# times the copy, for whichever side happens to get them. This touches 4.5 GiB and keeps one page in each
+# 256 KiB, so that the rest is free, stays with the guest, and is what the kernel gives out first.
+warm_memory() {
+	{ echo && head -c $((256 * 1024 - 1)) /dev/zero; } >"$memory/run"
+	cat "$memory/run"{,,,}{,,,}{,,,}{,} >"$memory/runs"
+	for _ in {1..144}; do cat "$memory/runs"; done >"$memory/kept"
+	fallocate --dig-holes "$memory/kept"
 }
 
 small_files() {
@@ -141,6 +152,9 @@ small_writes() {
 # server_peak CLIENTS MIB_EACH: the most that the server has had resident. The clients are on the far
 # host, so that none of their memory is mapped into it.
 server_peak() {
+	# shellcheck disable=SC2034 # pair_start reads it; the row is a count, and may take its time
+	local PAIR_SECONDS=600
+
 	prepare memory && serve_for_far &&
 		pinned "${far[@]}" "$build/test-bin/bench-checkpoint" server "192.0.2.1:$pair_port" "$@" \
 			"$memory/key" &&
