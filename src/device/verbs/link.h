@@ -11,7 +11,7 @@ struct extents;
 struct qp;
 struct send_wqe;
 
-#define QP_LINK_BYTES 224 /* of its own state, in each QP */
+#define QP_LINK_BYTES 168 /* of its own state, in each QP */
 
 struct link {
 	const char *name; /* for `adverb top` */

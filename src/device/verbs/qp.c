@@ -193,7 +193,6 @@ static int enter(struct qp *qp)
 
 static void free_qp(struct qp *qp)
 {
-	sq_free(&qp->sq);
 	free(qp->inspected.requests);
 	free(qp);
 }
@@ -215,19 +214,19 @@ struct ibv_qp *qp_create_ex(struct ibv_context *context, struct ibv_qp_init_attr
 	if (!fit_capacities(&cap, init))
 		return null_failure(EINVAL);
 
-	struct qp *qp = alloc_apart(sizeof(*qp));
+	struct sq sq = sq_shape(&cap, init->qp_type, init->sq_sig_all);
+	struct qp *qp = alloc_apart(sizeof(*qp) + (size_t)(sq.mask + 1) * sq.stride_bytes);
 
 	if (!qp)
 		return NULL;
 	*qp = (struct qp){ .ex.qp_base.context = context, .link = &datagram_link, .attr.cap = cap };
+	qp->sq = sq;
+	qp->sq.wqes = (char *)(qp + 1);
 	list_init(&qp->waiting_link);
 	adopt_parts(qp, init);
-	error = sq_init(&qp->sq, &cap, qp->type, init->sq_sig_all);
-	if (!error) {
-		node_lock();
-		error = enter(qp);
-		node_unlock();
-	}
+	node_lock();
+	error = enter(qp);
+	node_unlock();
 	if (error) {
 		free_qp(qp);
 		return null_failure(error);

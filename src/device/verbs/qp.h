@@ -39,6 +39,8 @@ struct qp {
 	bool established; /* a message has reached it */
 	bool drain_event; /* in SQD, the program wants to hear when the queue has drained */
 	bool is_flushing; /* it is in ERR, and messages that had landed still count */
+	/* From ibv_wr_start to ibv_wr_complete, it guards `batch` and sq.head; see batch_lock(). */
+	_Atomic bool in_batch;
 	uint32_t held_slot; /* 1 + the SRQ's receive that the responder has taken, or 0 */
 	struct arrival arrival; /* by its path, or that of its latest datagram */
 	struct cq *send_cq, *recv_cq;
@@ -53,8 +55,6 @@ struct qp {
 	struct list waiting_link;
 	struct ibv_qp_attr attr;
 	struct event_source events;
-	/* From ibv_wr_start to ibv_wr_complete, it guards `batch` and sq.head; see batch_lock(). */
-	_Atomic bool in_batch;
 	struct batch batch;
 	struct inspected_qp inspected;
 };

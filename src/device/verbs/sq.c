@@ -12,12 +12,12 @@
 #define GATHERED_REQUESTS 64U
 #define GATHERED_BYTES (64U * 1024)
 
-int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all)
+struct sq sq_shape(const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all)
 {
 	size_t data_bytes =
 		max_u64(cap->max_send_sge * sizeof(struct ibv_sge), cap->max_inline_data);
 
-	*sq = (struct sq){
+	return (struct sq){
 		.depth = cap->max_send_wr,
 		.mask = power_of_two(cap->max_send_wr) - 1,
 		.stride_bytes = (uint32_t)align_up(sizeof(struct send_wqe) + data_bytes, 8),
@@ -26,13 +26,6 @@ int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, 
 		.opcodes = opcodes_of_type(type) & ~card_missing_opcodes(),
 		.forced_flags = signal_all ? IBV_SEND_SIGNALED : 0,
 	};
-	sq->wqes = alloc_apart((size_t)(sq->mask + 1) * sq->stride_bytes);
-	return sq->wqes ? 0 : ENOMEM;
-}
-
-void sq_free(struct sq *sq)
-{
-	free(sq->wqes);
 }
 
 enum cause sq_check_local(struct qp *qp, struct send_wqe *wqe, struct extents *local)

@@ -69,8 +69,8 @@ static inline bool sq_has_room_at(struct sq *sq, uint32_t position)
 	return position - load_acquire(&sq->freed) < sq->depth;
 }
 
-int sq_init(struct sq *sq, const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all);
-void sq_free(struct sq *sq);
+/* An empty queue, but for its `wqes`. */
+struct sq sq_shape(const struct ibv_qp_cap *cap, enum ibv_qp_type type, bool signal_all);
 
 /* The rest needs the QP's lock. */
 
