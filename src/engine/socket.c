@@ -145,11 +145,9 @@ static int connect_to(const struct addrinfo *address, uint64_t deadline_ns)
 	return fd;
 }
 
-/* If any address refused, errno says so: that host is there, and worth another try. */
-static int connect_to_any(const struct addrinfo *addresses, uint64_t deadline_ns)
+/* If any address refused, now or before, errno says so: that host is there, and worth a try. */
+static int connect_to_any(const struct addrinfo *addresses, uint64_t deadline_ns, bool refused)
 {
-	bool refused = false;
-
 	for (const struct addrinfo *address = addresses; address; address = address->ai_next) {
 		int fd = connect_to(address, deadline_ns);
 
@@ -172,9 +170,11 @@ int adv_socket_connect(const char *host, uint16_t port, uint64_t timeout_ns)
 	host = host ? host : DEFAULT_HOST;
 	if ((error = timeout_check(timeout_ns)) || (error = host_resolve(host, port, &addresses)))
 		return error;
-	while ((fd = connect_to_any(addresses, deadline_ns)) < 0 && errno == ECONNREFUSED &&
-	       clock_now_ns() + RETRY_PAUSE_NS < deadline_ns)
+	fd = connect_to_any(addresses, deadline_ns, false);
+	while (fd < 0 && errno == ECONNREFUSED && clock_now_ns() + RETRY_PAUSE_NS < deadline_ns) {
 		nanosleep(&pause, NULL);
+		fd = connect_to_any(addresses, deadline_ns, true);
+	}
 	if (fd < 0)
 		fd = fail_errno("cannot connect to %s port %u", host, port);
 	freeaddrinfo(addresses);
