@@ -492,6 +492,10 @@ ADV_API ADV_MUST_CHECK int adv_send(struct adv_qp *qp, const void *data, uint32_
 ADV_API ADV_MUST_CHECK int adv_send_to(struct adv_qp *qp, struct adv_peer *peer, const void *data,
 				       uint32_t length, uint32_t flags);
 
+/* adv_post() of a WRITE whose data is copied, and the fastest way to write a few bytes. */
+ADV_API ADV_MUST_CHECK int adv_write(struct adv_qp *qp, const void *data, uint32_t length,
+				     uint64_t remote_address, uint32_t rkey, uint32_t flags);
+
 /* Posts the chain that is being kept, now: for a handler that is about to take a long time. */
 ADV_API void adv_engine_flush(struct adv_engine *engine);
 

@@ -1,28 +1,48 @@
-/* adv_send() and adv_send_to(): a short message needs none of adv_post()'s choices. */
+/* adv_send(), adv_send_to() and adv_write(): a short request needs none of adv_post()'s choices. */
 #include "engine/post.h"
 
-static inline void describe_short(struct adv_qp *qp, struct ibv_send_wr *wr, struct ibv_sge *sge)
+static inline void describe_short(struct adv_qp *qp, struct ibv_send_wr *wr, struct ibv_sge *sge,
+				  enum ibv_wr_opcode opcode)
 {
 	wr->sg_list = sge;
 	wr->num_sge = 1;
-	wr->opcode = IBV_WR_SEND;
+	wr->opcode = opcode;
 	wr->send_flags = IBV_SEND_INLINE;
 	wr->qp_type.xrc.remote_srqn = qp->remote_srq_number;
 	take_slot(&qp->sq, wr);
 }
 
-/* The books are done after the post, while the message is on its way. */
-static __attribute__((noinline)) int send_short_now(struct adv_qp *qp, const void *data,
-						    uint32_t length)
+/* Posts the engine's single request. The books are done afterwards, while it is on its way. */
+static inline __attribute__((always_inline)) void post_alone(struct adv_qp *qp,
+							     enum adv_opcode opcode,
+							     struct adv_peer *peer,
+							     const void *data, uint32_t length)
 {
 	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
 	struct ibv_send_wr *wr = &qp->engine->chain.single, *bad;
 	int result;
 
-	describe_short(qp, wr, &sge);
+	describe_short(qp, wr, &sge, opcode == ADV_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_SEND);
 	result = ibv_post_send(qp->verbs, wr, &bad);
-	qp->sq.ring[(qp->sq.head - 1) & qp->sq.mask] = (struct send_entry){ .length = length };
+	qp->sq.ring[(qp->sq.head - 1) & qp->sq.mask] =
+		(struct send_entry){ .peer = peer, .length = length, .opcode = (uint8_t)opcode };
+	if (peer) {
+		qp->sq.last_owing = qp->sq.head;
+		peer->references++;
+	}
 	note_posted(qp, 1, length, result);
+}
+
+static inline bool may_go_alone(const struct adv_qp *qp, const void *data, uint32_t flags)
+{
+	return !flags && data && send_room(&qp->sq) && !qp->engine->coalescing &&
+	       !qp->engine->chain.count;
+}
+
+static __attribute__((noinline)) int send_short_now(struct adv_qp *qp, const void *data,
+						    uint32_t length)
+{
+	post_alone(qp, ADV_SEND, NULL, data, length);
 	return 0;
 }
 
@@ -65,7 +85,7 @@ static __attribute__((noinline)) int send_short_later(struct adv_qp *qp, const v
 	chain->qp = qp;
 	chain->bytes += length;
 	qp->sq.ring[qp->sq.head & qp->sq.mask] = (struct send_entry){ .length = length };
-	describe_short(qp, &chain->requests[chain->count++], sge);
+	describe_short(qp, &chain->requests[chain->count++], sge, IBV_WR_SEND);
 	sge->length = length;
 	sge->addr = keep_copy(chain, data, length);
 	if (unlikely(chain_is_full(chain))) {
@@ -108,23 +128,32 @@ int adv_send(struct adv_qp *qp, const void *data, uint32_t length, uint32_t flag
 int adv_send_to(struct adv_qp *qp, struct adv_peer *peer, const void *data, uint32_t length,
 		uint32_t flags)
 {
-	struct ibv_sge sge = { .addr = (uintptr_t)data, .length = length };
-	struct adv_engine *engine = qp->engine;
-	struct ibv_send_wr *wr = &engine->chain.single, *bad;
-	struct send_queue *sq = &qp->sq;
-	int result;
+	struct ibv_send_wr *wr = &qp->engine->chain.single;
 
-	if (unlikely(length - 1 >= sq->short_datagram_bytes || flags || !data || !send_room(sq) ||
-		     !peer || peer->engine != engine || engine->coalescing || engine->chain.count))
+	if (unlikely(length - 1 >= qp->sq.short_datagram_bytes || !may_go_alone(qp, data, flags) ||
+		     !peer || peer->engine != qp->engine))
 		return send_any(qp, peer, data, length, flags);
 	wr->wr.ud.ah = peer->ah;
 	wr->wr.ud.remote_qpn = peer->qp_number;
 	wr->wr.ud.remote_qkey = peer->qkey;
-	describe_short(qp, wr, &sge);
-	result = ibv_post_send(qp->verbs, wr, &bad);
-	sq->ring[(sq->head - 1) & sq->mask] = (struct send_entry){ .peer = peer, .length = length };
-	sq->last_owing = sq->head;
-	peer->references++;
-	note_posted(qp, 1, length, result);
+	post_alone(qp, ADV_SEND, peer, data, length);
+	return 0;
+}
+
+int adv_write(struct adv_qp *qp, const void *data, uint32_t length, uint64_t remote_address,
+	      uint32_t rkey, uint32_t flags)
+{
+	struct ibv_send_wr *wr = &qp->engine->chain.single;
+
+	if (unlikely(length - 1 >= qp->sq.short_bytes || !may_go_alone(qp, data, flags)))
+		return adv_post(qp, &(struct adv_request){ .opcode = ADV_WRITE,
+							   .flags = flags,
+							   .data = data,
+							   .length = length,
+							   .rkey = rkey,
+							   .remote_address = remote_address });
+	wr->wr.rdma.remote_addr = remote_address;
+	wr->wr.rdma.rkey = rkey;
+	post_alone(qp, ADV_WRITE, NULL, data, length);
 	return 0;
 }

@@ -178,6 +178,28 @@ TEST(short_sends_of_each_length_keep_their_bytes_and_order_chained_or_not)
 	run_until(rig.b.received == 1000 && rig.a.received == 400);
 }
 
+TEST(short_writes_of_each_length_land_in_order_chained_or_not)
+{
+	struct adv_buffer *target = rig.b.kept[rig.b.kept_count++] = adv_pool_get(rig.pool);
+	uint8_t bytes[200];
+
+	open_pair(NULL, NULL);
+	for (uint32_t length = sizeof(bytes); length; length--) {
+		memset(bytes, (int)length, sizeof(bytes));
+		run_until(adv_write(rig.a.qp, bytes, length, (uintptr_t)target->data, target->rkey,
+				    length % 3 ? 0 : ADV_MORE) != -EAGAIN);
+	}
+	stream(&rig.a, 1, 8);
+	run_until(rig.b.received);
+	for (uint32_t i = 0; i < sizeof(bytes); i++)
+		assert_int_equal(((const uint8_t *)target->data)[i], i + 1);
+
+	ok(adv_write(rig.a.qp, bytes, 8, 4096, 0xbad, 0));
+	run_until(rig.a.errors);
+	mentions(rig.a.error_text, "RDMA WRITE of 8 bytes");
+	refused(adv_write(rig.a.qp, bytes, 8, 4096, 0xbad, 0), -EACCES, "wrong rkey");
+}
+
 TEST(a_posted_buffer_is_held_until_its_send_completes)
 {
 	struct adv_buffer *buffer;
@@ -356,6 +378,7 @@ int main(void)
 		RIGGED(data_goes_inline_exactly_when_it_fits),
 		RIGGED(kept_inline_data_of_the_largest_size_is_copied_whole),
 		RIGGED(short_sends_of_each_length_keep_their_bytes_and_order_chained_or_not),
+		RIGGED(short_writes_of_each_length_land_in_order_chained_or_not),
 		RIGGED(a_posted_buffer_is_held_until_its_send_completes),
 		RIGGED(replies_within_one_batch_are_posted_together),
 		RIGGED(reply_room_means_that_a_reply_never_meets_a_full_queue),
