@@ -1,5 +1,4 @@
 /* Once it is set up, the engine allocates nothing. This program counts by replacing malloc. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "rig.h"
@@ -11,7 +10,8 @@ void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *memory, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 
-static atomic_uint allocations;
+/* The device's thread allocates when its timers say. */
+static __thread __attribute__((tls_model("initial-exec"))) volatile uint32_t allocations;
 
 EXPORTED void *malloc(size_t size)
 {

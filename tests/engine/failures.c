@@ -168,7 +168,8 @@ TEST(a_close_reports_what_had_succeeded_as_such_and_disturbs_no_other_qp)
 
 	open_pair(NULL, NULL);
 	stream(&rig.a, 40, 600);
-	nanosleep(&pause, NULL);
+	land(&rig.a);
+	nanosleep(&pause, NULL); /* for a card's last acknowledgements */
 	close_end(&rig.a);
 	assert_int_equal(rig.a.succeeded, 40);
 	assert_int_equal(rig.b.received, 0);

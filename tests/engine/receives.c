@@ -135,6 +135,7 @@ TEST(an_unread_backlog_holds_the_sender_back_and_loses_nothing)
 	refused(adv_receive(reader, &message, 0), -ETIMEDOUT, "time-out");
 	refused(adv_receive(rig.a.qp, &message, 0), -EINVAL, "on_receive");
 	stream(&rig.a, 100, 8);
+	run_until(rig.a.succeeded);
 	run_for(30 * ADV_MILLISECOND);
 	assert_in_range(rig.a.succeeded, 1, 8 + 4);
 	for (uint32_t i = 0; i < 100; i++) {
@@ -323,8 +324,7 @@ TEST(an_srq_limit_event_reaches_the_handler_and_is_armed_again)
 	for (uint32_t round = 1; round <= 3; round++) {
 		for (int i = 0; i < 16; i++)
 			ok(post_numbered(&rig.a, 8, ADV_MORE));
-		adv_engine_flush(rig.engine);
-		usleep(20000);
+		land(&rig.a);
 		run_until(rig.events[IBV_EVENT_SRQ_LIMIT_REACHED] == round &&
 			  rig.b.received == rig.a.posted);
 		assert_ptr_equal(rig.last_event.srq, srq);

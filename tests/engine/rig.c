@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 struct rig rig;
 
@@ -215,6 +216,22 @@ void stream(struct end *end, uint32_t count, uint32_t length)
 		run_until((error = post_numbered(end, length, 0)) != -EAGAIN);
 		ok(error);
 	}
+}
+
+/* A WRITE lands after the requests before it. */
+void land(struct end *end)
+{
+	struct adv_buffer *mark = adv_pool_get(rig.pool);
+	uint64_t deadline_ns = clock_now_ns() + PATIENCE;
+
+	assert_non_null(mark);
+	*(char *)mark->data = 0;
+	ok(adv_write(end->qp, "!", 1, (uintptr_t)mark->data, mark->rkey, 0));
+	while (*(volatile char *)mark->data != '!') {
+		assert_true(clock_now_ns() < deadline_ns);
+		usleep(100);
+	}
+	ok(adv_buffer_release(mark));
 }
 
 void need_transport(enum adv_transport transport)

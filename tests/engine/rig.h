@@ -91,6 +91,9 @@ int post_numbered(struct end *end, uint32_t length, uint32_t flags);
 /* Posts `count` of those, waiting for room. */
 void stream(struct end *end, uint32_t count, uint32_t length);
 
+/* Returns when all that the end has posted is at its peer, without running the engine. */
+void land(struct end *end);
+
 static inline uint32_t reported(const struct end *end)
 {
 	return end->succeeded + end->cancelled + end->failed;

@@ -53,6 +53,7 @@ static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wc)
 {
 	int count = spy.break_polls ? -1 : real.poll_cq(cq, wanted, wc);
 
+	spy.polls++;
 	spy.largest_poll = max_u32(spy.largest_poll, (uint32_t)wanted);
 	for (int i = 0; i < count; i++) {
 		wc[i].wc_flags |= spy.extra_wc_flags;

@@ -9,7 +9,7 @@ struct spy {
 	uint32_t send_calls, sends, signalled, inlined;
 	uint32_t receive_calls, receives;
 	uint32_t arms;
-	uint32_t largest_poll;
+	uint32_t polls, largest_poll;
 
 	uint32_t refuse_sends_after; /* if not 0, accept this many more and then refuse */
 	bool refuse_receives;

@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -111,25 +110,16 @@ TEST(a_request_that_cannot_complete_times_out_however_busy_the_engine_is)
 	assert_true(ticks > 0);
 }
 
-static long sleeps_so_far(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_nvcsw;
-}
-
 TEST(an_idle_adaptive_engine_sleeps_and_stays_asleep)
 {
-	long before;
-
 	remake_engine(ADV_OPTIONS(adv_engine_options, .wait = ADV_WAIT_ADAPTIVE));
 	open_pair(NULL, NULL);
 	stream(&rig.a, 10, 8);
 	run_until(rig.b.received == 10 && rig.a.succeeded == 10);
-	before = sleeps_so_far();
+	refused(adv_engine_wait(rig.engine, ADV_MILLISECOND), -ETIMEDOUT, "time-out");
+	spy_start();
 	refused(adv_engine_wait(rig.engine, 200 * ADV_MILLISECOND), -ETIMEDOUT, "time-out");
-	assert_in_range(sleeps_so_far() - before, 1, 4);
+	assert_in_range(spy.polls, 1, 10);
 }
 
 TEST(an_adaptive_engine_does_not_arm_while_traffic_lasts)
@@ -173,7 +163,8 @@ TEST(a_flooded_cq_starves_no_other)
 	ok(adv_qp_connect(quiet.qp, &address));
 	stream(&rig.a, 60, 8);
 	ok(adv_send(quiet.qp, "x", 1, 0));
-	usleep(20000);
+	land(&rig.a);
+	land(&quiet);
 	spy_start();
 	ok(adv_engine_poll(rig.engine));
 	assert_int_equal(spy.largest_poll, 4);
@@ -196,7 +187,7 @@ TEST(the_batch_hook_lets_one_reply_stand_for_many_messages)
 	remake_engine(ADV_OPTIONS(adv_engine_options, .on_batch_end = acknowledge_batch));
 	open_pair(NULL, NULL);
 	stream(&rig.a, 60, 8);
-	usleep(20000);
+	land(&rig.a);
 	run_until(rig.a.last_data[0] == 60);
 	assert_in_range(rig.a.received, 2, 6);
 }

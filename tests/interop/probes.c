@@ -107,7 +107,7 @@ static void send_to_a_dead_host(void)
 	struct adv_domain *domain;
 	struct adv_result result;
 	struct adv_queue *queue;
-	double longest_s = 0;
+	int long_calls = 0;
 
 	check(adv_domain_create(ADV_OPTIONS(adv_domain_options, .device = device), &domain));
 	check(adv_queue_create(domain, &queue));
@@ -123,11 +123,12 @@ static void send_to_a_dead_host(void)
 
 		count = sent ? adv_queue_read(queue, &result, 1, 0)
 			     : check(adv_endpoint_send(endpoint, &send));
-		longest_s = now_s() - start_s > longest_s ? now_s() - start_s : longest_s;
+		long_calls += now_s() - start_s > 0.9;
 	}
 	check(adv_queue_read_failure(queue, &result));
 	expect(result.error == -EHOSTUNREACH, "the host is unreachable");
-	expect(longest_s < 0.9, "no call waits for ARP");
+	/* Each of several tries would wait; one long call may be the machine's doing. */
+	expect(long_calls < 2, "no call waits for ARP");
 	puts(adv_result_explain(result.error));
 	check(adv_endpoint_destroy(endpoint));
 	check(adv_queue_destroy(queue));

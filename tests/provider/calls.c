@@ -236,8 +236,14 @@ TEST(a_lost_injection_fails_the_next_call_and_puts_no_error_without_a_context_in
 	fi_addr_t peer = start_server();
 	struct fi_cq_err_entry error = { 0 };
 
+	/* The fence keeps the write from failing before the read is posted. */
+	send_with(peer, FI_MATCH_COMPLETE, out);
+	send_with(peer, FI_FENCE, out);
 	OK(fi_inject_write(client.endpoint, out, 8, peer, 0, 12345));
 	OK(fi_read(client.endpoint, in, 8, NULL, peer, 0, 12345, in));
+	receive();
+	assert_ptr_equal(next_context(&client), out);
+	assert_ptr_equal(next_context(&client), out);
 	assert_int_equal(fi_cq_sread(client.cq, &(struct fi_cq_entry){ 0 }, 1, NULL, PATIENCE_MS),
 			 -FI_EAVAIL);
 	assert_int_equal(fi_cq_readerr(client.cq, &error, 0), 1);
