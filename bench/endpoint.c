@@ -1,9 +1,12 @@
 /*
  * What the endpoint's tables cost. Each prints one number.
  *
- *   bench-endpoint posted|unexpected DEPTH [MESSAGES]
+ *   bench-endpoint posted|unexpected DEPTH
  *	nanoseconds for a message to itself, sent, matched in random order and reported, with
  *	that many tags queued
+ *   bench-endpoint ring|datagrams MESSAGES
+ *	the same with one tag, for callgrind to count; prints how many missed the ring, as some do
+ *	whenever this thread was kept from its CPU
  *   bench-endpoint peers COUNT
  *	bytes of heap for each idle peer
  */
@@ -52,21 +55,40 @@ static inline void match(bool unexpected, long depth, long messages)
 }
 
 /* Callgrind counts from its entry to its exit. */
-static __attribute__((noinline)) void counted_matches(bool unexpected, long depth, long messages)
+static __attribute__((noinline)) void counted_matches(long messages)
 {
-	match(unexpected, depth, messages);
+	match(false, 1, messages);
 }
 
-static double match_ns(bool unexpected, long depth, long messages)
+static uint64_t ring_packets(void)
+{
+	struct adv_endpoint_info info = { .size = sizeof(info) };
+
+	check(adv_endpoint_query(endpoint, &info));
+	return info.ring_packets;
+}
+
+static double match_ns(bool unexpected, long depth)
 {
 	uint64_t start_ns;
 
 	for (long tag = 0; tag < depth; tag++)
 		post(unexpected, (uint64_t)tag);
-	match(unexpected, depth, messages / 10);
+	match(unexpected, depth, MATCHES / 10);
 	start_ns = clock_now_ns();
-	counted_matches(unexpected, depth, messages);
-	return (double)(clock_now_ns() - start_ns) / (double)messages;
+	match(unexpected, depth, MATCHES);
+	return (double)(clock_now_ns() - start_ns) / MATCHES;
+}
+
+static uint64_t count_misses(long messages)
+{
+	uint64_t before;
+
+	post(false, 0);
+	match(false, 1, messages / 10);
+	before = ring_packets();
+	counted_matches(messages);
+	return (uint64_t)messages - (ring_packets() - before);
 }
 
 static size_t heap_bytes(void)
@@ -93,23 +115,29 @@ static double peer_bytes(struct adv_address address, long count)
 int main(int argc, char **argv)
 {
 	long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
-	long messages = argc > 3 ? strtol(argv[3], NULL, 10) : MATCHES;
+	bool datagrams = count > 0 && !strcmp(argv[1], "datagrams");
 	struct adv_address address;
 	struct adv_domain *domain;
 
-	if (count < 1 || messages < 1) {
-		fputs("usage: bench-endpoint posted|unexpected|peers COUNT [MESSAGES]\n", stderr);
+	if (count < 1) {
+		fputs("usage: bench-endpoint posted|unexpected|ring|datagrams|peers COUNT\n",
+		      stderr);
 		return 2;
 	}
 	check(adv_domain_create(NULL, &domain));
 	check(adv_queue_create(domain, &queue));
-	check(adv_endpoint_create(domain, ADV_OPTIONS(adv_endpoint_options, .receive_queue = queue),
+	check(adv_endpoint_create(domain,
+				  ADV_OPTIONS(adv_endpoint_options, .receive_queue = queue,
+					      .flags = datagrams ? ADV_ENDPOINT_NO_LANES : 0),
 				  &endpoint));
 	adv_endpoint_address(endpoint, &address);
 	check(adv_endpoint_set_peer(endpoint, 0, &address));
-	printf("%.1f\n", !strcmp(argv[1], "peers")
-				 ? peer_bytes(address, count)
-				 : match_ns(!strcmp(argv[1], "unexpected"), count, messages));
+	if (!strcmp(argv[1], "peers"))
+		printf("%.1f\n", peer_bytes(address, count));
+	else if (datagrams || !strcmp(argv[1], "ring"))
+		printf("%llu\n", (unsigned long long)count_misses(count));
+	else
+		printf("%.1f\n", match_ns(!strcmp(argv[1], "unexpected"), count));
 	adv_endpoint_destroy(endpoint);
 	return adv_queue_destroy(queue) || adv_domain_destroy(domain);
 }

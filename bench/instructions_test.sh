@@ -11,12 +11,14 @@ export ADVERB_DEVICES=software ADVERB_FABRIC=instructions-$$
 status=0
 
 # guard SCENARIO MESSAGES BOUND COMMAND...
+# Each of as many messages as the command prints may take `excused` more.
 guard() {
-	local each
+	local each misses total
 
-	valgrind --quiet --tool=callgrind --fair-sched=yes --toggle-collect='counted_*' \
-		--callgrind-out-file="$scratch/$1" "${@:4}" >/dev/null
-	each=$(($(awk '$1 == "totals:" { print $2 }' "$scratch/$1") / $2))
+	misses=$(valgrind --quiet --tool=callgrind --fair-sched=yes --toggle-collect='counted_*' \
+		--callgrind-out-file="$scratch/$1" "${@:4}")
+	total=$(awk '$1 == "totals:" { print $2 }' "$scratch/$1")
+	each=$(((total - ${misses:-0} * ${excused:-0}) / $2))
 	echo "$1: $each instructions a message at both ends, and at most $3 are allowed"
 	# Far fewer would mean that the messages were handled somewhere that is not counted.
 	((each <= $3 && each >= $3 / 2)) || status=1
@@ -24,7 +26,8 @@ guard() {
 
 guard rc 32768 1480 "$program" rc 32768
 guard ud 32768 1540 "$program" ud 32768
-guard engine 32768 860 "$program" engine 32768
+guard engine 32768 780 "$program" engine 32768
 # The endpoint's timers add a little, the more the slower it runs.
-guard endpoint 20000 3400 "$endpoint" posted 1 20000
+guard endpoint_ud 10000 3300 "$endpoint" datagrams 10000
+excused=1000 guard endpoint_ring 10000 2500 "$endpoint" ring 10000
 exit "$status"

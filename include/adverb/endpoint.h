@@ -223,7 +223,7 @@ struct adv_endpoint_options {
 	uint64_t peer_timeout_ns;
 	/* Past so many bytes of unmatched messages, senders keep theirs; default 64 MiB. */
 	uint64_t unexpected_bytes;
-	uint32_t lanes; /* RC QPs for bulk; default 64; at most 4096 */
+	uint32_t lanes; /* RC QPs for bulk and for rings; default 64; at most 4096 */
 	uint32_t flags; /* enum adv_endpoint_flags */
 	const char *host; /* of this machine, to listen on; default: every address */
 	uint64_t port; /* a TCP port, at which anybody may adv_endpoint_look_up() the address */
@@ -242,6 +242,7 @@ struct adv_endpoint_info {
 	uint64_t packets_refused; /* damaged, or from an earlier life of either end */
 	uint32_t ipv4; /* where it listens, in network order; 0 if no address leads outward */
 	uint32_t port; /* 0 if it does not listen */
+	uint64_t ring_packets; /* those of `packets_sent` that went into a peer's ring */
 };
 
 /* Makes an endpoint, with one UD QP. */

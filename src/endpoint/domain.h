@@ -12,6 +12,7 @@ struct adv_domain {
 	_Atomic uint32_t visits; /* polls by the program; the stand-in reads it without the lock */
 	uint32_t polls; /* since the timers were looked at */
 	_Atomic bool overdue; /* the stand-in says that it is time for that, whatever the count */
+	bool skipped; /* the last pass left the engine out */
 	bool changed; /* something has happened that a sleeper may be waiting for */
 	uint32_t audience; /* sleepers, and beacons */
 

@@ -13,6 +13,7 @@
 #define EARLY_BYTES (16 * MIB)
 #define EAGER_BYTES (64 * KIB)
 #define LONE_EAGER_BYTES (256 * KIB)
+#define RING_MESSAGES 64
 #define LINGER_NS (2 * NS_PER_S)
 #define KNOWN_FLAGS                                                                  \
 	(ADV_ENDPOINT_NO_LANES | ADV_ENDPOINT_ORDERED | ADV_ENDPOINT_AWAIT_STOPPED | \
@@ -74,6 +75,7 @@ static int start(struct adv_endpoint *endpoint)
 		.unexpected_bytes = options->unexpected_bytes ?: DEFAULT_UNEXPECTED_BYTES,
 		.early_bytes = EARLY_BYTES,
 		.lanes = options->flags & ADV_ENDPOINT_NO_LANES ? 0 : options->lanes,
+		.ring_messages = RING_MESSAGES,
 		.eager_bytes = EAGER_BYTES,
 		.lone_eager_bytes = LONE_EAGER_BYTES,
 		.flags = options->flags,

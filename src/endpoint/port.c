@@ -79,6 +79,7 @@ void port_close(struct port *port)
 {
 	routes_abandon(port);
 	adv_qp_close(port->qp);
+	adv_pool_destroy(port->rings);
 	adv_pool_destroy(port->pool);
 }
 
@@ -110,6 +111,7 @@ static __attribute__((noinline)) bool send_long(struct port *port, struct port_r
 				      -EAGAIN;
 
 	adv_buffer_release(buffer);
+	port->reserved = NULL;
 	return sent;
 }
 
@@ -117,7 +119,7 @@ bool port_send(struct port *port, struct port_route *route, uint32_t bytes, bool
 {
 	uint32_t flags = more ? ADV_MORE : 0;
 
-	if (unlikely(bytes > PORT_SHORT_BYTES))
+	if (unlikely(port->reserved))
 		return send_long(port, route, bytes, flags);
 	if (unlikely(!route->peer))
 		return route_send_later(route, port->scratch, bytes);

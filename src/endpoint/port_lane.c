@@ -1,7 +1,7 @@
 /* The protocol's lanes, as RC QPs, and the registration of the memory that they move. */
 #include "endpoint/verbs_port.h"
 
-#define LANE_DEPTH 16U
+#define LANE_DEPTH 64U
 #define LANE_ACK_TIMEOUT 16U /* 0.27 s, tried eight times */
 #define WRITE_BYTES_MAX (1U << 30)
 
@@ -9,6 +9,7 @@ struct port_lane {
 	struct port *port;
 	struct adv_qp *qp;
 	struct lane *owner; /* NULL while it is being closed */
+	struct adv_buffer *ring;
 };
 
 static void take_done(void *context, const struct adv_completion *completion)
@@ -66,6 +67,7 @@ void port_lane_close(struct port_lane *lane)
 {
 	lane->owner = NULL;
 	adv_qp_close(lane->qp);
+	adv_buffer_release(lane->ring);
 	free(lane);
 }
 
@@ -89,6 +91,51 @@ uint64_t port_lane_write(struct port_lane *lane, const void *from, struct port_p
 	};
 
 	return adv_post(lane->qp, &request) ? 0 : bytes;
+}
+
+uint8_t *port_lane_ring(struct port_lane *lane, uint32_t bytes, struct adv_span *window)
+{
+	struct port *port = lane->port;
+
+	if (!port->rings &&
+	    adv_pool_create(adv_engine_device(port->engine),
+			    ADV_OPTIONS(adv_pool_options, .name = "rings", .buffers = RINGS_MAX,
+					.buffer_bytes = bytes, .access = IBV_ACCESS_REMOTE_WRITE),
+			    &port->rings))
+		return NULL;
+	lane->ring = adv_pool_get(port->rings);
+	if (!lane->ring)
+		return NULL;
+	*window = (struct adv_span){ (uintptr_t)lane->ring->data, bytes, lane->ring->rkey };
+	return lane->ring->data;
+}
+
+static __attribute__((noinline)) bool send_long(struct port_lane *lane, struct adv_span to,
+						uint32_t flags)
+{
+	struct adv_buffer *buffer = lane->port->reserved;
+
+	if (adv_post(lane->qp, &(struct adv_request){ .opcode = ADV_WRITE,
+						      .flags = flags,
+						      .data = buffer->data,
+						      .length = (uint32_t)to.length,
+						      .buffer = buffer,
+						      .rkey = (uint32_t)to.key,
+						      .remote_address = to.address }))
+		return false;
+	adv_buffer_release(buffer);
+	lane->port->reserved = NULL;
+	return true;
+}
+
+bool port_lane_send(struct port_lane *lane, const struct adv_span *to, bool more)
+{
+	uint32_t flags = more ? ADV_MORE : 0;
+
+	if (unlikely(lane->port->reserved))
+		return send_long(lane, *to, flags);
+	return !adv_write(lane->qp, lane->port->scratch, (uint32_t)to->length, to->address,
+			  (uint32_t)to->key, flags);
 }
 
 struct port_pin *port_pin(struct port *port, const struct iovec *memory, struct adv_span *window)

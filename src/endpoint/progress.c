@@ -73,6 +73,47 @@ static inline bool finish_pass(struct adv_domain *domain, int count)
 	return count > 0;
 }
 
+static inline int poll_rings(struct adv_domain *domain)
+{
+	uint32_t count = 0;
+
+	for_each_endpoint(endpoint, domain)
+	{
+		count += protocol_poll_rings(&endpoint->protocol);
+	}
+	return (int)count;
+}
+
+/* What a ring brings does not wait for the engine's pass, which is never left out twice running. */
+static inline bool pass(struct adv_domain *domain)
+{
+	int count = poll_rings(domain);
+
+	domain->skipped = count && !domain->skipped;
+	if (!domain->skipped)
+		count = adv_engine_spin(domain->engine, 1) ?: count;
+	return finish_pass(domain, count);
+}
+
+/* With the engine's timers and events. */
+static bool pass_fully(struct adv_domain *domain)
+{
+	int count = poll_rings(domain);
+
+	return finish_pass(domain, adv_engine_poll(domain->engine) ?: count);
+}
+
+static bool leave_rings(struct adv_domain *domain)
+{
+	bool told = false;
+
+	for_each_endpoint(endpoint, domain)
+	{
+		told |= protocol_leave_rings(&endpoint->protocol);
+	}
+	return told;
+}
+
 /* Returns when it is next needed. */
 static uint64_t tick(struct adv_domain *domain, uint64_t now_ns)
 {
@@ -103,14 +144,14 @@ static __attribute__((noinline)) void poll_with_clock(struct adv_domain *domain)
 {
 	domain->polls = 0;
 	atomic_store_explicit(&domain->overdue, false, memory_order_relaxed);
-	finish_pass(domain, adv_engine_poll(domain->engine));
+	pass_fully(domain);
 	tick(domain, clock_now_ns());
 }
 
 /* A poll that found something is in a hurry, so the timers mostly wait for one that did not. */
 void domain_poll(struct adv_domain *domain)
 {
-	bool traffic = finish_pass(domain, adv_engine_spin(domain->engine, 1));
+	bool traffic = pass(domain);
 
 	note_visit(domain);
 	if (unlikely(++domain->polls >= (traffic ? 2 : 1) * POLLS_PER_CLOCK ||
@@ -174,15 +215,14 @@ static int wait_as(struct adv_domain *domain, bool program, uint64_t timeout_ns,
 
 		/* What waits for a flush must not wait for all those polls. */
 		finish_pass(domain, 0);
-		if (spin_ns)
-			traffic = finish_pass(domain,
-					      adv_engine_spin(domain->engine, POLLS_PER_CLOCK));
+		for (uint32_t i = 0; spin_ns && !traffic && i < POLLS_PER_CLOCK; i++)
+			traffic = pass(domain);
 		if (program)
 			note_visit(domain);
 		if (is_over(subject) && ++domain->polls < POLLS_PER_CLOCK)
 			return 0;
 		domain->polls = 0;
-		traffic |= finish_pass(domain, adv_engine_poll(domain->engine));
+		traffic |= pass_fully(domain);
 		now_ns = clock_now_ns();
 		next_ns = tick(domain, now_ns);
 		if (is_over(subject))
@@ -197,7 +237,7 @@ static int wait_as(struct adv_domain *domain, bool program, uint64_t timeout_ns,
 			domain_enter(domain);
 		} else if (domain->watched) {
 			undisturbed = follow(domain, deadline_ns - now_ns);
-		} else {
+		} else if (!leave_rings(domain)) {
 			undisturbed = watch(domain, min_u64(deadline_ns, max_u64(next_ns, now_ns)) -
 							    now_ns);
 		}

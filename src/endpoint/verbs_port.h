@@ -20,6 +20,7 @@ struct port {
 	struct adv_engine *engine;
 	struct protocol *protocol;
 	struct adv_pool *pool;
+	struct adv_pool *rings; /* NULL until one is needed */
 	struct adv_qp *qp;
 	struct list unfinished; /* routes that the engine is still making */
 	struct adv_buffer *reserved; /* for the packet that is being built, unless it is short */

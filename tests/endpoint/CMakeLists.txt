@@ -4,6 +4,7 @@ file(GLOB protocol CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/endpoint/protocol
 add_library(endpoint-network STATIC network.c workload.c ${protocol}
             ${PROJECT_SOURCE_DIR}/src/common/error.c)
 target_include_directories(endpoint-network PUBLIC . ${IBVERBS_INCLUDE_DIRS})
+target_link_libraries(endpoint-network PUBLIC PkgConfig::ISAL)
 add_executable(endpoint-simulation simulation.c)
 target_link_libraries(endpoint-simulation PRIVATE endpoint-network PkgConfig::CMOCKA)
 if(ADVERB_SANITIZE)

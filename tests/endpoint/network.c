@@ -25,10 +25,11 @@ struct port_lane {
 	struct port *port;
 	struct lane *owner;
 	uint64_t other_end;
+	struct port_pin *ring;
 	uint32_t count;
-	struct {
-		const void *from;
-		uint64_t pin;
+	struct write {
+		const uint8_t *from;
+		uint64_t pin; /* 0 for a packet, which `from` has a copy of */
 		struct adv_span to;
 		bool last;
 	} writes[LANE_WRITES];
@@ -156,15 +157,25 @@ static bool holds(uint64_t key, uintptr_t address, uint64_t length)
 static void step_lane(struct port_lane *lane)
 {
 	const struct port_lane *other = (void *)index_find(&handles, lane->other_end, LANES);
-	__auto_type write = lane->writes[0];
+	struct write write = lane->writes[0];
 
-	require(holds(write.pin, (uintptr_t)write.from, write.to.length));
+	require(!write.pin || holds(write.pin, (uintptr_t)write.from, write.to.length));
 	if (!other || is_cut(lane->port) || is_cut(other->port) || chance(network.lane_trouble) ||
 	    !holds(write.to.key, write.to.address, write.to.length)) {
 		lane_failed(lane->owner);
 		return;
 	}
+	/* A packet may land back to front, in several steps. */
+	if (!write.pin && chance(4 * network.reordering)) {
+		uint64_t rest = lane->writes[0].to.length = network_random(write.to.length + 1);
+
+		memcpy((uint8_t *)write.to.address + rest, write.from + rest,
+		       write.to.length - rest);
+		return;
+	}
 	memcpy((void *)write.to.address, write.from, write.to.length);
+	if (!write.pin)
+		free((void *)write.from);
 	memmove(lane->writes, lane->writes + 1, --lane->count * sizeof(write));
 	if (write.last)
 		lane_written(lane->owner);
@@ -181,6 +192,10 @@ void network_step(void)
 	for (struct port *port = network.ports; port < network.ports + network.count; port++) {
 		if (port->stopped)
 			continue;
+		if (chance(network.sleep))
+			protocol_leave_rings(&port->protocol);
+		else
+			protocol_poll_rings(&port->protocol);
 		if (protocol_deadline_ns(&port->protocol) <= network.now_ns)
 			protocol_tick(&port->protocol, network.now_ns);
 		if (protocol_wants_flush(&port->protocol))
@@ -284,6 +299,13 @@ bool port_lane_connect(struct port_lane *lane, const struct adv_address *address
 
 void port_lane_close(struct port_lane *lane)
 {
+	for (uint32_t i = 0; i < lane->count; i++)
+		if (!lane->writes[i].pin)
+			free((void *)lane->writes[i].from);
+	if (lane->ring) {
+		free(lane->ring->memory.iov_base);
+		port_unpin(lane->ring);
+	}
 	index_remove(&handles, &lane->entry);
 	list_remove(&lane->node);
 	free(lane);
@@ -297,9 +319,34 @@ uint64_t port_lane_write(struct port_lane *lane, const void *from, struct port_p
 	if (lane->count == LANE_WRITES)
 		return 0;
 	lane->writes[lane->count++] =
-		(typeof(lane->writes[0])){ from, pin->entry.key, part,
-					   last && part.length == to->length };
+		(struct write){ from, pin->entry.key, part, last && part.length == to->length };
 	return part.length;
+}
+
+uint8_t *port_lane_ring(struct port_lane *lane, uint32_t bytes, struct adv_span *window)
+{
+	struct iovec memory = { malloc(bytes), bytes };
+
+	require(memory.iov_base && !lane->ring);
+	memset(memory.iov_base, 0xff, bytes);
+	lane->ring = port_pin(lane->port, &memory, window);
+	if (lane->ring)
+		return memory.iov_base;
+	free(memory.iov_base);
+	return NULL;
+}
+
+bool port_lane_send(struct port_lane *lane, const struct adv_span *to, UNUSED bool more)
+{
+	uint8_t *copy;
+
+	if (lane->count == LANE_WRITES)
+		return false;
+	copy = malloc(to->length);
+	require(copy);
+	memcpy(copy, lane->port->packet, to->length);
+	lane->writes[lane->count++] = (struct write){ .from = copy, .to = *to };
+	return true;
 }
 
 struct port_pin *port_pin(UNUSED struct port *port, const struct iovec *memory,

@@ -20,7 +20,7 @@ struct port {
 
 struct network {
 	/* Set by the test. Chances are in percent. */
-	uint32_t loss, duplication, reordering, port_full, lane_trouble;
+	uint32_t loss, duplication, reordering, port_full, lane_trouble, sleep;
 	struct protocol_config config;
 	void (*meddle)(uint8_t *bytes, uint32_t *length); /* with each packet on its way */
 

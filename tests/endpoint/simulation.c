@@ -28,6 +28,7 @@ static struct network storm(uint32_t lanes)
 				 .reordering = 5,
 				 .port_full = 2,
 				 .lane_trouble = 3,
+				 .sleep = 2,
 				 .config = workload_config(lanes) };
 }
 
@@ -181,6 +182,65 @@ TEST(past_the_bound_messages_stay_with_their_sender_and_block_nothing)
 	network_close();
 }
 
+/* Bursts of messages, each of another length and other bytes than those before it in its slot. */
+static void exchange_numbered(uint32_t count)
+{
+	for (uint32_t first = 0, end; first < count; first = end) {
+		end = min_u32(count, first + 1 + network_random(network_random(8) ? 3 : 40));
+		for (uint32_t number = first; number < end; number++) {
+			memset(payload, (int)number, sizeof(payload));
+			while (send_payload(ADV_OP_QUIET | ADV_OP_INJECT, 0, number * 37 % 1100))
+				network_step();
+		}
+		for (uint32_t number = first; number < end; number++) {
+			memset(payload, (int)number, sizeof(payload));
+			receive_tag(0, number * 37 % 1100);
+		}
+	}
+}
+
+TEST(a_ring_keeps_order_with_datagrams_and_outlives_its_lanes)
+{
+	struct network weather = storm(4);
+
+	/* A lane that has failed is not opened again for a second. */
+	for (uint32_t round = 0; round < rounds; round++, seed++) {
+		open_two(weather);
+		for (uint32_t laps = 0; sender->protocol.counts.ring_packets < 100; laps++) {
+			require(laps < 200);
+			exchange_numbered(200);
+			run_for(NS_PER_S);
+		}
+		network_close();
+	}
+}
+
+TEST(a_ring_takes_over_from_datagrams_and_needs_no_retransmission)
+{
+	open_two((struct network){ .config = workload_config(4) });
+	for (int i = 0; i < 200; i++) {
+		assert_int_equal(send_payload(ADV_OP_QUIET, 0, 8), 0);
+		receive_tag(0, 8);
+	}
+	assert_in_range(sender->protocol.counts.ring_packets, 190, 200);
+	assert_int_equal(sender->protocol.counts.packets_resent, 0);
+
+	assert_true(protocol_leave_rings(&receiver->protocol));
+	assert_false(protocol_leave_rings(&receiver->protocol));
+	run_for(2 * STEP_NS);
+	sender->protocol.counts.ring_packets = 0;
+	for (int i = 0; i < 20; i++) {
+		assert_int_equal(send_payload(ADV_OP_QUIET, 0, 8), 0);
+		receive_tag(0, 8);
+		protocol_leave_rings(&receiver->protocol);
+	}
+	assert_int_equal(sender->protocol.counts.ring_packets, 0);
+
+	run_for(12 * NS_PER_S);
+	assert_int_equal(receiver->protocol.ring_count + sender->protocol.counts.lanes, 0);
+	network_close();
+}
+
 TEST(the_time_out_stands_still_for_as_long_as_the_peer_does)
 {
 	struct network weather = { .config = workload_config(0) };
@@ -259,6 +319,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_peer_of_another_version_is_refused_at_once),
 		cmocka_unit_test(a_path_that_drops_long_packets_times_out),
 		cmocka_unit_test(past_the_bound_messages_stay_with_their_sender_and_block_nothing),
+		cmocka_unit_test(a_ring_keeps_order_with_datagrams_and_outlives_its_lanes),
+		cmocka_unit_test(a_ring_takes_over_from_datagrams_and_needs_no_retransmission),
 		cmocka_unit_test(the_time_out_stands_still_for_as_long_as_the_peer_does),
 		cmocka_unit_test(a_deferred_loss_makes_no_result_and_fails_the_next_operation),
 		cmocka_unit_test(the_first_sample_is_the_round_trip),

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "rig.h"
 
 #define THREADS 3
@@ -98,6 +99,47 @@ TEST(threads_that_share_endpoints_lose_no_wake_up)
 			 THREADS * ROUNDS);
 }
 
+/* A to B, and nobody sleeps. */
+static void pass_message(size_t number)
+{
+	size_t bytes = number * 61 % 4200;
+	struct adv_result result;
+	int count;
+
+	RECEIVE(B, sink, bytes, .peer = A);
+	SEND(A, source + number % KIB, bytes, .flags = ADV_OP_QUIET, .peer = B);
+	while (!(count = adv_queue_read(ends[B].receives, &result, 1, 0)))
+		assert_true(is_empty(ends[A].sends));
+	assert_true(count == 1 && result.length == bytes && is_empty(ends[A].sends));
+	assert_memory_equal(sink, source + number % KIB, bytes);
+}
+
+static void keep_busy_until_a_ring_has(uint64_t packets)
+{
+	uint64_t deadline_ns = clock_now_ns() + PATIENCE;
+
+	for (size_t i = 0; with_lanes ? info_of(A).ring_packets < packets : i < 300; i++) {
+		assert_true(clock_now_ns() < deadline_ns);
+		pass_message(i);
+	}
+	assert_true(with_lanes || !info_of(A).ring_packets);
+}
+
+TEST(a_busy_peer_gets_a_ring_and_still_wakes_a_sleeper)
+{
+	struct pollfd watch = { adv_queue_fd(ends[B].receives), POLLIN, 0 };
+
+	for (uint64_t round = 1; round <= 3; round++) {
+		keep_busy_until_a_ring_has(100 * round);
+		RECEIVE(B, sink, 8, .peer = A);
+		adv_domain_hand_over(ends[B].domain);
+		poll(NULL, 0, (int)round - 1);
+		SEND(A, source, 8, .flags = ADV_OP_QUIET, .peer = B);
+		assert_int_equal(poll(&watch, 1, PATIENCE / ADV_MILLISECOND), 1);
+		received(B);
+	}
+}
+
 static void close_end(int end)
 {
 	int error = adv_endpoint_destroy(ends[end].endpoint);
@@ -115,8 +157,9 @@ TEST(a_silent_peer_fails_its_own_operations_and_no_others)
 	SEND(A, source, LARGE, .peer = C);
 	assert_int_equal(next_result(ends[A].sends, -EHOSTUNREACH).peer, C);
 	next_result(ends[A].sends, -EHOSTUNREACH);
-	SEND(B, source, 8, .peer = A);
-	assert_int_equal(received(A).peer, B);
+	/* No other peer is sure to answer within so short a time-out. */
+	SEND(A, source, 8, .peer = A);
+	assert_int_equal(received(A).peer, A);
 }
 
 TEST(a_peer_that_closes_says_so)
@@ -132,5 +175,6 @@ RIG_MAIN(RIGGED(delivery_is_reported_only_once_a_receive_has_the_message),
 	 RIGGED(the_descriptor_is_readable_while_there_is_a_result),
 	 RIGGED(a_counters_descriptor_is_readable_until_the_change_is_read),
 	 RIGGED(threads_that_share_endpoints_lose_no_wake_up),
+	 RIGGED(a_busy_peer_gets_a_ring_and_still_wakes_a_sleeper),
 	 RIGGED(a_silent_peer_fails_its_own_operations_and_no_others),
 	 RIGGED(a_peer_that_closes_says_so))

@@ -45,6 +45,7 @@ struct protocol_config workload_config(uint32_t lanes)
 		.mtu_bytes = 1024,
 		.receive_depth = 64,
 		.lanes = lanes,
+		.ring_messages = 2,
 		.eager_bytes = 6 * KIB,
 		.lone_eager_bytes = 12 * KIB,
 		.flags = lanes ? ADV_ENDPOINT_ORDERED : 0,

@@ -1,5 +1,6 @@
 /* The receiving half of a stream: puts packets in order, hands each on once, and acknowledges. */
 #include "endpoint/protocol/operation.h"
+#include "endpoint/protocol/ring.h"
 
 #include <errno.h>
 
@@ -124,7 +125,7 @@ static enum verdict (*const takers[PACKET_KINDS])(struct session *, const struct
 	[PACKET_ATOMIC] = target_atomic,   [PACKET_MORE] = operation_take_more,
 	[PACKET_GRANT] = bulk_take_grant,  [PACKET_DATA] = bulk_take_bytes,
 	[PACKET_PLACED] = bulk_take_bytes, [PACKET_RESULT] = operation_take_result,
-	[PACKET_LANE] = lane_take_packet,
+	[PACKET_LANE] = lane_take_packet,  [PACKET_RING] = lane_take_ring,
 };
 
 /* It counts as taken meanwhile, so that its reply acknowledges it. A refusal sends nothing. */
@@ -221,11 +222,55 @@ static inline void note_ack(struct session *session, uint32_t expected)
 		outbound_catch_up(session);
 }
 
+static inline bool is_short_message(const struct packet *packet)
+{
+	return packet->kind == PACKET_MESSAGE && !(packet->flags & ~SHORT_MESSAGE_FLAGS);
+}
+
+static inline __attribute__((always_inline)) void take_in_stream(struct session *session,
+								 const struct packet *packet,
+								 const uint8_t *bytes,
+								 uint32_t length)
+{
+	struct inbound *in = &session->in[stream_of(packet->kind)];
+
+	outbound_note_full(session, packet, packet->ack);
+	note_ack(session, packet->ack);
+	if (unlikely(packet->sequence != in->expected ||
+		     (in->early && in->early[packet->sequence % WINDOW_MAX]) ||
+		     !deliver(session, in, packet))) {
+		take_out_of_turn(session, packet, bytes, length);
+		return;
+	}
+	if (unlikely(in->early))
+		inbound_resume(session, stream_of(packet->kind));
+	if (unlikely(packet->flags & FLAG_ACK_NOW))
+		acknowledge_soon(session);
+	if (is_short_message(packet) && session->near &&
+	    unlikely(++session->short_messages == session->protocol->config.ring_messages)) {
+		session->short_messages = 0;
+		ring_invite(session);
+	}
+}
+
+void inbound_take_from_ring(struct session *session, const uint8_t *bytes, uint32_t length)
+{
+	const struct peer *peer = session->peer;
+	struct packet packet;
+
+	if (unlikely(!packet_parse(bytes, length, &packet) || !is_short_message(&packet) ||
+		     packet.token != peer_paired(peer, peer->token) || session->doom)) {
+		session->protocol->counts.packets_refused++;
+		return;
+	}
+	session->heard = session->protocol->stirred = true;
+	take_in_stream(session, &packet, bytes, length);
+}
+
 void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t length)
 {
 	struct session *session;
 	struct packet packet;
-	struct inbound *in;
 	bool sound = packet_parse(bytes, length, &packet) && !protocol->error;
 
 	if (unlikely(sound && packet.kind == PACKET_HELLO)) {
@@ -236,23 +281,11 @@ void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t le
 		protocol->counts.packets_refused++;
 		return;
 	}
-	if (unlikely(packet.kind == PACKET_ACK)) {
+	/* What was written before this was sent must not count as missing. */
+	if (session->ring)
+		ring_drain(session);
+	if (unlikely(packet.kind == PACKET_ACK))
 		take_ack(session, &packet);
-		return;
-	}
-	if (!packet.brief) {
-		outbound_note_full(session, &packet, packet.ack);
-		note_ack(session, packet.ack);
-	}
-	in = &session->in[stream_of(packet.kind)];
-	if (unlikely(packet.sequence != in->expected ||
-		     (in->early && in->early[packet.sequence % WINDOW_MAX]) ||
-		     !deliver(session, in, &packet))) {
-		take_out_of_turn(session, &packet, bytes, length);
-		return;
-	}
-	if (unlikely(in->early))
-		inbound_resume(session, stream_of(packet.kind));
-	if (unlikely(packet.flags & FLAG_ACK_NOW))
-		acknowledge_soon(session);
+	else
+		take_in_stream(session, &packet, bytes, length);
 }

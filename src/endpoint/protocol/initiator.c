@@ -2,6 +2,7 @@
 #include "common/error.h"
 #include "endpoint/protocol/arithmetic.h"
 #include "endpoint/protocol/operation.h"
+#include "endpoint/protocol/ring.h"
 
 #define ENVELOPE_BYTES_MAX 16U
 
@@ -180,17 +181,6 @@ static __attribute__((noinline)) int send_any(struct protocol *protocol,
 	return send_bytes(operation, &packet);
 }
 
-/*
- * Without its word of data, a tagged message of 8 bytes fits the one cache line of a record in
- * shared memory. Every fourth goes in full, and acknowledges for the others.
- */
-static inline bool goes_brief(struct session *session, const struct adv_operation *given,
-			      uint32_t length)
-{
-	return given->flags & ADV_OP_DATA && length <= sizeof(uint64_t) &&
-	       given->data <= UINT32_MAX && ++session->briefs % 4;
-}
-
 /* A message of one packet needs no operation, and its books are done while it is on its way. */
 static inline bool send_short(struct session *session, const struct adv_operation *given,
 			      uint32_t length)
@@ -201,24 +191,22 @@ static inline bool send_short(struct session *session, const struct adv_operatio
 	uint8_t flags = kept_flags | outbound_ask(out);
 	uint32_t bytes = length + packet_envelope_bytes(flags);
 	struct flight *flight = flight_take(protocol, bytes);
-	bool brief = goes_brief(session, given, length);
-	uint32_t packet_bytes = HEADER_BYTES + bytes - (brief ? sizeof(given->data) : 0);
-	uint8_t *to;
+	uint32_t packet_bytes = HEADER_BYTES + bytes;
+	bool by_ring = ring_takes(session, packet_bytes), more = given->flags & ADV_OP_MORE;
+	uint8_t *packet, *to;
 
 	if (unlikely(!flight))
 		return false;
-	if (brief)
-		flags ^= FLAG_DATA | FLAG_BRIEF;
-	to = port_reserve(protocol->config.port, packet_bytes);
-	if (likely(to)) {
-		to = outbound_put_header(session, to, PACKET_MESSAGE, flags, out->next,
-					 brief ? (uint32_t)given->data
-					       : session->in[REQUESTS].expected);
+	packet = port_reserve(protocol->config.port, packet_bytes + (by_ring ? SEAL_BYTES : 0));
+	if (likely(packet)) {
+		to = outbound_put_header(session, packet, PACKET_MESSAGE, flags, out->next,
+					 session->in[REQUESTS].expected);
 		iov_gather(given->iov, given->iov_count, 0,
 			   packet_put_envelope(to, flags, given->tag, given->data), length);
 	}
-	if (unlikely(!to || !port_send(protocol->config.port, session->route, packet_bytes,
-				       given->flags & ADV_OP_MORE))) {
+	if (unlikely(!packet ||
+		     !((by_ring && ring_send(session, packet, packet_bytes, more)) ||
+		       port_send(protocol->config.port, session->route, packet_bytes, more)))) {
 		flight_return(protocol, flight);
 		return false;
 	}
@@ -228,7 +216,8 @@ static inline bool send_short(struct session *session, const struct adv_operatio
 	flight->flags = kept_flags;
 	flight->body_bytes = (uint16_t)bytes;
 	outbound_note_sent(session, out, flight, flags);
-	outbound_catch_up(session);
+	if (out->told - out->acknowledged >= WINDOW_MIN / 2)
+		outbound_catch_up(session);
 	return true;
 }
 

@@ -3,6 +3,7 @@
  * it had still to write then goes as packets.
  */
 #include "endpoint/protocol/operation.h"
+#include "endpoint/protocol/ring.h"
 
 #define LANE_IDLE_NS (10 * NS_PER_S)
 /* Sooner than this no lane gives way to another, lest many peers do nothing but take turns. */
@@ -41,6 +42,10 @@ static struct operation *take_first(struct list *operations)
 static void dismantle(struct lane *lane, bool pushes)
 {
 	port_lane_close(lane->port_lane);
+	if (lane->direction == INWARD)
+		ring_close(lane->session);
+	else
+		lane->session->ring_lane = NULL;
 	lane->session->lanes[lane->direction] = NULL;
 	lane->session->protocol->counts.lanes--;
 	list_remove(&lane->node);
@@ -158,6 +163,31 @@ struct lane *lane_for_writing(struct session *session)
 	return lane;
 }
 
+/* Rings leave half of the lanes to long transfers, and take none away from them. */
+static bool can_spare_one(const struct session *session)
+{
+	const struct protocol *protocol = session->protocol;
+
+	return 2 * protocol->counts.lanes < protocol->config.lanes &&
+	       session->no_lane_until_ns <= protocol->swept_ns;
+}
+
+void lane_ask_for(struct session *session)
+{
+	if (can_spare_one(session))
+		tell(session, LANE_WANTED, 0, NULL);
+}
+
+uint64_t lane_id(const struct lane *lane)
+{
+	return lane->id;
+}
+
+struct port_lane *lane_port(const struct lane *lane)
+{
+	return lane->port_lane;
+}
+
 /* Gives the device the next piece that is contiguous at both ends. False if it is full. */
 static bool write_piece(struct lane *lane, struct operation *operation)
 {
@@ -238,6 +268,11 @@ enum verdict lane_take_packet(struct session *session, const struct packet *pack
 		accept_lane(session, packet);
 		return TAKEN;
 	}
+	if (packet->code == LANE_WANTED) {
+		if (can_spare_one(session))
+			lane_for_writing(session);
+		return TAKEN;
+	}
 	if (!lane || lane->id != packet->id)
 		return TAKEN;
 	if (packet->code != LANE_READY) {
@@ -252,5 +287,19 @@ enum verdict lane_take_packet(struct session *session, const struct packet *pack
 	} else {
 		lane_failed(lane);
 	}
+	return TAKEN;
+}
+
+enum verdict lane_take_ring(struct session *session, const struct packet *packet)
+{
+	const struct lane *lane = session->lanes[OUTWARD];
+
+	if (!lane || lane->id != packet->id)
+		return TAKEN;
+	if (!lane->ready || packet->length != RING_BYTES || packet->window_count > 1)
+		return SENSELESS;
+	session->ring_lane = packet->window_count ? lane->port_lane : NULL;
+	if (packet->window_count)
+		session->their_ring = packet->windows[0];
 	return TAKEN;
 }

@@ -225,6 +225,11 @@ enum lane_direction { INWARD, OUTWARD };
 
 /* The outward lane, which is opened if need be and may not be ready yet. NULL if there is none. */
 struct lane *lane_for_writing(struct session *session);
+
+/* Asks the peer for an inward lane, if there is room for one. */
+void lane_ask_for(struct session *session);
+uint64_t lane_id(const struct lane *lane);
+struct port_lane *lane_port(const struct lane *lane);
 void lane_add(struct lane *lane, struct operation *operation);
 
 /* Takes the operation out of its lane. If the device had begun on it, that closes the lane. */
@@ -235,3 +240,4 @@ void lane_touch(struct lane *lane);
 void lane_drop(struct lane *lane);
 void lanes_close_idle(struct protocol *protocol);
 enum verdict lane_take_packet(struct session *session, const struct packet *packet);
+enum verdict lane_take_ring(struct session *session, const struct packet *packet);

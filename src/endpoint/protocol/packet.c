@@ -1,6 +1,11 @@
 /* Encodes bodies, and decodes and checks packets. All numbers are little-endian. */
 #include "endpoint/protocol/packet.h"
 
+#define XXH_INLINE_ALL
+#include <isa-l/crc.h>
+#include <xxhash.h>
+
+#include "base/vectors.h"
 #include "endpoint/protocol/arithmetic.h"
 
 /* The fields of a body, in the order in which they stand. */
@@ -35,6 +40,7 @@ static const struct {
 	[PACKET_PLACED] = { HAS_ID, ANY_REPLY },
 	[PACKET_RESULT] = { HAS_ID | HAS_CODE, FLAG_ACK_NOW },
 	[PACKET_LANE] = { HAS_ID | HAS_CODE | HAS_ADDRESS, FLAG_ACK_NOW },
+	[PACKET_RING] = { HAS_ID | HAS_LENGTH | HAS_WINDOWS, FLAG_ACK_NOW },
 };
 
 static inline uint32_t fields_of(const struct packet *packet)
@@ -115,6 +121,33 @@ void packet_take_envelope(const uint8_t *body, struct packet *packet)
 	packet->data = packet->flags & FLAG_DATA
 			       ? packet_word(start + packet_envelope_bytes(packet->flags) - 8)
 			       : 0;
+}
+
+/* Each is several times as fast as the other on its side of the bound. */
+static inline uint32_t hash_of(const uint8_t *packet, uint32_t bytes)
+{
+	uint32_t crc;
+
+	if (likely(bytes <= 128))
+		return (uint32_t)XXH3_64bits(packet, bytes);
+	crc = crc32_gzip_refl(0, packet, bytes);
+	vectors_tidy();
+	return crc;
+}
+
+void packet_seal(uint8_t *packet, uint32_t bytes, uint32_t sequence)
+{
+	packet_put_word(packet + bytes,
+			(uint16_t)sequence | bytes << 16 | (uint64_t)hash_of(packet, bytes) << 32);
+}
+
+const uint8_t *packet_unseal(const uint8_t *end, uint32_t room_bytes, uint64_t seal,
+			     uint32_t *bytes)
+{
+	*bytes = (uint32_t)seal >> 16;
+	if (*bytes > room_bytes || hash_of(end - *bytes, *bytes) != seal >> 32)
+		return NULL;
+	return end - *bytes;
 }
 
 /* Reading past the end gives zeros, and is found out afterwards. */

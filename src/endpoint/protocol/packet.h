@@ -37,6 +37,7 @@ enum packet_kind {
 	PACKET_PLACED, /* they all went through the lane */
 	PACKET_RESULT,
 	PACKET_LANE,
+	PACKET_RING, /* with a window: I watch this ring of your lane. Without: no longer */
 	PACKET_KINDS
 };
 
@@ -52,14 +53,15 @@ enum packet_flags {
 	FLAG_AWAITED = 1 << 5, /* a message that has an id, because a reply must name it */
 	FLAG_FETCH = 1 << 6,
 	FLAG_TO_TARGET = 1 << 7, /* a reply about an operation that its sender began */
-	/* Of a message that awaits nothing: the header has its data in place of `ack`. */
-	FLAG_BRIEF = 1 << 6,
 	/* Of PACKET_ACK. */
 	FLAG_PROBE = 1 << 0,
 	FLAG_ANSWER = 1 << 1,
 	FLAG_REFUSED =
 		1 << 2, /* the expected packet has come since the last one, and found no room */
 };
+
+/* All that a message may have which is whole in one packet, and awaits nothing. */
+#define SHORT_MESSAGE_FLAGS (FLAG_TAGGED | FLAG_DATA | FLAG_ACK_NOW)
 
 _Static_assert((int)FLAG_TAGGED == (int)ADV_OP_TAGGED && (int)FLAG_DATA == (int)ADV_OP_DATA,
 	       "these two pass unchanged between operations and packets");
@@ -74,7 +76,15 @@ enum hello_step {
 };
 
 /* The side that writes opens a lane. Each side may close it, or the other's. */
-enum lane_step { LANE_OPEN, LANE_READY, LANE_CLOSE_MINE, LANE_CLOSE_YOURS, LANE_STEPS };
+enum lane_step {
+	LANE_OPEN,
+	LANE_READY,
+	LANE_CLOSE_MINE,
+	LANE_CLOSE_YOURS,
+	LANE_WANTED, /* open one, and I will give it a ring */
+	LANE_STEPS
+};
+
 enum status {
 	STATUS_DONE,
 	STATUS_NO_KEY,
@@ -114,7 +124,6 @@ struct acknowledgement {
 struct packet {
 	uint8_t kind, flags;
 	uint8_t full; /* KIND_FULL or 0 */
-	bool brief; /* it has no `ack` */
 	uint8_t code; /* enum status, enum lane_step or enum adv_atomic_op */
 	uint8_t type; /* enum adv_atomic_type */
 	uint32_t sequence;
@@ -184,6 +193,24 @@ static inline uint64_t packet_word(const uint8_t *at)
 /* Reads back the tag and the data of a message's body, which was written with `packet->flags`. */
 void packet_take_envelope(const uint8_t *body, struct packet *packet);
 
+/*
+ * In a ring a seal follows the packet: 16 bits of its sequence number, 16 of its length and 32 of
+ * its hash. Verbs does not say in which order the bytes of a WRITE land, so only the hash shows
+ * that all have.
+ */
+#define SEAL_BYTES 8U
+
+void packet_seal(uint8_t *packet, uint32_t bytes, uint32_t sequence);
+
+static inline bool seal_names(uint64_t seal, uint32_t sequence)
+{
+	return (uint16_t)seal == (uint16_t)sequence;
+}
+
+/* The packet in the `room_bytes` before `end`, or NULL if those do not fit the seal. */
+const uint8_t *packet_unseal(const uint8_t *end, uint32_t room_bytes, uint64_t seal,
+			     uint32_t *bytes);
+
 /* For packet_parse(), which has read the header. */
 bool packet_parse_body(const uint8_t *bytes, uint32_t length, struct packet *packet);
 
@@ -203,9 +230,7 @@ static inline bool packet_parse(const uint8_t *bytes, uint32_t length, struct pa
 	packet->token = first >> 16;
 	packet->sequence = (uint32_t)second;
 	packet->ack = (uint32_t)(second >> 32);
-	packet->brief = false;
-	if (unlikely(packet->kind != PACKET_MESSAGE ||
-		     packet->flags & ~(FLAG_TAGGED | FLAG_DATA | FLAG_ACK_NOW | FLAG_BRIEF)))
+	if (unlikely(packet->kind != PACKET_MESSAGE || packet->flags & ~SHORT_MESSAGE_FLAGS))
 		return packet_parse_body(bytes, length, packet);
 
 	start += packet_envelope_bytes(packet->flags);
@@ -214,11 +239,6 @@ static inline bool packet_parse(const uint8_t *bytes, uint32_t length, struct pa
 	packet->id = 0;
 	packet->tag = packet->flags & FLAG_TAGGED ? packet_word(bytes + HEADER_BYTES) : 0;
 	packet->data = packet->flags & FLAG_DATA ? packet_word(bytes + start - 8) : 0;
-	if (packet->flags & FLAG_BRIEF) {
-		packet->brief = true;
-		packet->flags = (packet->flags & ~FLAG_BRIEF) | FLAG_DATA;
-		packet->data = packet->ack;
-	}
 	packet->payload = bytes + start;
 	packet->length = packet->payload_bytes = length - start;
 	return true;

@@ -58,6 +58,12 @@ void port_lane_close(struct port_lane *lane);
 uint64_t port_lane_write(struct port_lane *lane, const void *from, struct port_pin *pin,
 			 const struct adv_span *to, bool last);
 
+/* Memory for the other end to write to, until the lane is closed. NULL on failure. */
+uint8_t *port_lane_ring(struct port_lane *lane, uint32_t bytes, struct adv_span *window);
+
+/* In place of port_send(): writes the packet there. If this fails, the packet stays reserved. */
+bool port_lane_send(struct port_lane *lane, const struct adv_span *to, bool more);
+
 /* Registers memory; with `window`, for a peer to write to. NULL on failure. */
 struct port_pin *port_pin(struct port *port, const struct iovec *memory, struct adv_span *window);
 void port_unpin(struct port_pin *pin);

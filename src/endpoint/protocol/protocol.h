@@ -11,6 +11,7 @@
 
 /* Timers are looked at this often while there is traffic, so that no packet needs the clock. */
 #define SWEEP_NS (250 * NS_PER_US)
+#define RINGS_MAX 16U /* every poll looks at each */
 #define RESULT_KINDS (ADV_RESULT_REMOTE_READ + 1)
 
 struct region {
@@ -34,6 +35,7 @@ struct protocol_config {
 	uint32_t mtu_bytes;
 	uint32_t receive_depth; /* packets that the port can hold for us */
 	uint32_t lanes;
+	uint32_t ring_messages; /* so many short ones, with no sleep between, earn a peer a ring */
 	uint32_t eager_bytes; /* longer payloads wait for a grant, and take a lane */
 	uint32_t lone_eager_bytes; /* if more: for a message to another host, with nothing before it
 				    */
@@ -71,6 +73,8 @@ struct protocol {
 	struct index awaited; /* operations that a reply may name */
 	uint64_t next_id;
 	struct list lanes; /* least recently used first */
+	uint32_t sleeps, ring_count;
+	struct session *rings[RINGS_MAX];
 	struct stock stock;
 };
 
@@ -84,6 +88,12 @@ void protocol_fail(struct protocol *protocol, int error);
 
 /* Takes a packet. Call protocol_flush() after each batch. */
 void protocol_input(struct protocol *protocol, const uint8_t *bytes, uint32_t length);
+
+/* The same for what has come to the rings, which nothing announces. Returns how many packets. */
+uint32_t protocol_poll_rings(struct protocol *protocol);
+
+/* Before a sleep: has peers send datagrams again. True if that has started a timer. */
+bool protocol_leave_rings(struct protocol *protocol);
 
 static inline bool protocol_wants_flush(const struct protocol *protocol)
 {

@@ -65,7 +65,6 @@ struct session {
 	struct peer *peer;
 	struct port_route *route;
 	uint32_t next_order;
-	uint8_t briefs; /* counts the messages that could have FLAG_BRIEF */
 	bool near; /* on this host, where packets gain nothing by going together */
 	bool heard; /* since the last sweep */
 	bool expecting; /* the last sweep found it waiting for the peer */
@@ -93,6 +92,13 @@ struct session {
 	struct lane *lanes[2]; /* inward and outward */
 	uint32_t windows_open; /* operations that the inward lane may be writing to */
 	uint64_t no_lane_until_ns;
+
+	uint8_t *ring; /* of the inward lane, or NULL */
+	bool ring_watched; /* as the peer was last told */
+	uint32_t short_messages, sleeps; /* since ring_invite(); and the protocol's count then */
+	struct port_lane *ring_lane; /* the outward lane, while the peer watches its ring */
+	struct adv_span our_ring, their_ring;
+
 	struct list node, ready_node, blocked_node;
 };
 
@@ -206,7 +212,7 @@ static inline void outbound_note_sent(struct session *session, struct outbound *
 	flights_append(&out->sent, flight);
 	out->next++;
 	out->unasked = flags & FLAG_ACK_NOW ? 0 : out->unasked + 1;
-	session->in[REQUESTS].ack_owed &= !!(flags & FLAG_BRIEF) && flight->kind == PACKET_MESSAGE;
+	session->in[REQUESTS].ack_owed = false;
 	session->protocol->counts.packets_sent++;
 	session->protocol->stirred = true;
 }
@@ -257,6 +263,8 @@ bool outbound_owes(const struct session *session, enum stream_id stream);
 
 /* `flags` is 0 or FLAG_PROBE. */
 void inbound_acknowledge(struct session *session, uint8_t flags);
+
+void inbound_take_from_ring(struct session *session, const uint8_t *bytes, uint32_t length);
 
 /* Takes the held packets that are next, as far as there is room. */
 void inbound_resume(struct session *session, enum stream_id stream);
