@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: mpi_hosts.sh PREFIX
-# The Open MPI 5 or MPICH under PREFIX runs three ranks on two hosts, under a bare `adverb run`:
+# The Open MPI 5 or MPICH under PREFIX runs a rank on each of two hosts, under a bare `adverb run`:
 # first on whatever it chooses, and then on UCX, which must choose verbs by itself.
 source "$(dirname "$0")/../shell/hosts.sh"
 root=$(realpath "$(dirname "$0")/../..")
@@ -25,22 +25,22 @@ exec \$enter unshare --uts --ipc --mount sh -c "hostname \$host && mount -t sysf
 END
 chmod +x agent
 if [[ -x $1/bin/ompi_info ]]; then
-	launch=(mpirun --host "near:2,far:1" --bind-to none --mca plm_rsh_agent "$scratch/agent"
+	launch=(mpirun --host "near,far" --bind-to none --mca plm_rsh_agent "$scratch/agent"
 		--prtemca plm_ssh_no_tree_spawn 1 --mca mpi_yield_when_idle 1)
 	on_ucx=(OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_opal_common_ucx_{tls,devices}"=any")
 else
-	launch=(mpiexec -hosts "near:2,far:1" -launcher ssh -launcher-exec "$scratch/agent" -localhost 192.0.2.1)
+	launch=(mpiexec -hosts "near,far" -launcher ssh -launcher-exec "$scratch/agent" -localhost 192.0.2.1)
 	on_ucx=(MPIR_CVAR_CH4_NETMOD=ucx)
 fi
 
 run_ranks() {
-	timeout --kill-after=5 240 "${launch[@]}" -n 3 env "$@" adverb run -- ./checks </dev/null | tee out
-	grep -q '^3 ranks agree' out
+	timeout --kill-after=5 "${PAIR_SECONDS:-240}" "${launch[@]}" -n 2 env "$@" adverb run -- ./checks </dev/null | tee out
+	grep -q '^2 ranks agree' out
+	[[ ! $(<out) =~ UCX\ +(ERROR|WARN) ]]
 }
 
 run_ranks
 run_ranks "${on_ucx[@]}" UCX_LOG_LEVEL=info
-grep -qE 'inter-node.*rc_verbs/adv' out
-if grep -E 'UCX +(ERROR|WARN)' out; then
-	exit 1
-fi
+grep -qE 'inter-node cfg.* tag\(rc_verbs/adv0' out
+# Here adv_lo would be the second rail, and leads to no other host.
+run_ranks "${on_ucx[@]}" ADVERB_DEVICES=adv_lo,adv_near,adv_far

@@ -9,7 +9,8 @@
 #include <string.h>
 
 /* 4X EDR, 100 Gb/s. Programs use the rate to choose among devices; it limits nothing. */
-enum { WIDTH_4X = 2, SPEED_EDR = 32, RATE_100_MBPS = 1000, PHYS_DISABLED = 3, PHYS_LINK_UP = 5 };
+enum { WIDTH_1X = 1, WIDTH_4X = 2, SPEED_SDR = 1, SPEED_EDR = 32 };
+enum { PHYS_DISABLED = 3, PHYS_LINK_UP = 5 };
 
 /* Programs take 0 for a broken device. This one is locally administered, and so no vendor's. */
 #define LOCAL_OUI 0x02adb0
@@ -75,6 +76,15 @@ int query_device_ex(struct ibv_context *context, const struct ibv_query_device_e
 	return 0;
 }
 
+/*
+ * Every host has the GID 127.0.0.1, so a library that spreads its traffic over the fastest ports
+ * would take it for a way to other hosts.
+ */
+static bool is_slowest(const struct device *device)
+{
+	return !strcmp(device->ibv.name, ROCE_NAME_PREFIX "lo");
+}
+
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 	       size_t attr_size)
 {
@@ -96,8 +106,8 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 		.lmc = roce ? 0 : LMC,
 		.sm_lid = device->lid,
 		.max_vl_num = 1,
-		.active_width = WIDTH_4X,
-		.active_speed = SPEED_EDR,
+		.active_width = is_slowest(device) ? WIDTH_1X : WIDTH_4X,
+		.active_speed = is_slowest(device) ? SPEED_SDR : SPEED_EDR,
 		.phys_state = active ? PHYS_LINK_UP : PHYS_DISABLED,
 		.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
 		.flags = roce ? IBV_QPF_GRH_REQUIRED : 0,
@@ -124,7 +134,7 @@ int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed
 {
 	if (!device_has_port(to_device(context->device), port))
 		return failure(EINVAL);
-	*speed = RATE_100_MBPS;
+	*speed = is_slowest(to_device(context->device)) ? 25 : 1000; /* of 100 Mbit/s */
 	return 0;
 }
 

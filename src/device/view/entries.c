@@ -76,7 +76,9 @@ static int show_rate(const struct tree_node *file, char *text)
 	uint64_t hundreds_of_mbps;
 	int error = query_port_speed(CONTEXT_OF(file), file->port, &hundreds_of_mbps);
 
-	return error ? error : SHOW(text, "%" PRIu64 " Gb/sec (4X EDR)", hundreds_of_mbps / 10);
+	return error ? error
+		     : SHOW(text, "%s",
+			    hundreds_of_mbps == 25 ? "2.5 Gb/sec (1X SDR)" : "100 Gb/sec (4X EDR)");
 }
 
 enum { GID, GID_TYPE, GID_INTERFACE };
