@@ -11,7 +11,8 @@ cd "$scratch"
 export TMPDIR=$scratch OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_CC=cc MPICH_CC=cc
 
 make_hosts 1500
-mpicc -w -Wl,-rpath,"$1/lib" -o checks "$root/tests/provider/mpi.c"
+# MPICH 5.0 on UCX hangs in these matched probes, without adverb too.
+mpicc -w -DPROBES=0 -Wl,-rpath,"$1/lib" -o checks "$root/tests/provider/mpi.c"
 # Stands in for ssh. UCX finds interfaces in /sys, and tells hosts apart by their boot ids.
 cat >agent <<END
 #!/bin/sh
@@ -42,5 +43,5 @@ run_ranks() {
 run_ranks
 run_ranks "${on_ucx[@]}" UCX_LOG_LEVEL=info
 grep -qE 'inter-node cfg.* tag\(rc_verbs/adv0' out
-# Here adv_lo would be the second rail, and leads to no other host.
+# As between subnets, which UCX does not cross by adv0. adv_lo must not lure it.
 run_ranks "${on_ucx[@]}" ADVERB_DEVICES=adv_lo,adv_near,adv_far

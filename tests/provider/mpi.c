@@ -9,6 +9,9 @@
 
 #define LARGE 50000 /* integers: more than goes unasked */
 #define RANKS_MAX 8
+#ifndef PROBES
+#define PROBES 1
+#endif
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 
 static int rank, ranks;
@@ -57,7 +60,7 @@ static void wildcards(void)
 		MPI_Status status;
 		int count;
 
-		if (i % 2) {
+		if (i % 2 && PROBES) {
 			MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &message, &status);
 			MPI_Mrecv(in, LARGE, MPI_INT, &message, &status);
 		} else {

@@ -15,6 +15,7 @@
 
 struct shard {
 	_Alignas(2 * CACHE_LINE) struct biased_lock lock;
+	bool awaits_bulk; /* a link sets this in each poll that finds a long request in flight */
 	bool needs_node; /* a waiting QP needs the node's lock to go on */
 	bool has_overrun; /* one of its CQs has, and that CQ's QPs have yet to fail */
 	bool deferred; /* progress_defer() has been called since the waiting work was last retried

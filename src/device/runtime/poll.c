@@ -3,6 +3,8 @@
 #include "device/shm/fast.h"
 #include "device/verbs/post.h"
 
+#include <sched.h>
+
 /* A prime, so that each of several CQs that are polled in turn has some. */
 #define PATROL_POLLS 61U
 #define BACK_OFF_POLLS 1024U
@@ -11,6 +13,7 @@
 
 static __thread __attribute__((tls_model("initial-exec"))) struct poller {
 	uint32_t until_patrol, empty_polls, head_start;
+	bool yields; /* its wait will be long, and the peer may need this CPU */
 } poller;
 
 /* The thread that last patrolled each shard in a poll of one of its own CQs. */
@@ -86,6 +89,9 @@ static inline bool count_empty_poll(struct cq *cq)
  */
 static __attribute__((noinline)) bool back_off(struct cq *cq)
 {
+	if (poller.yields)
+		sched_yield();
+	poller.yields = false;
 	poller.head_start = shm_yield_to_peer(cq_shard(cq), poller.empty_polls / BACK_OFF_POLLS)
 				    ? BACK_OFF_POLLS - SHORT_BACK_OFF_POLLS
 				    : 0;
@@ -104,8 +110,11 @@ static inline __attribute__((always_inline)) void bring_in(struct shard *shard, 
 							   uint32_t wanted)
 {
 	shm_poll(shard, cq, wanted);
-	if (unlikely(load_relaxed(&shard->work_pending)))
-		shard_retry(shard, true);
+	if (unlikely(load_relaxed(&shard->work_pending))) {
+		shard->awaits_bulk = false;
+		poller.yields = !shard_retry(shard, true) && shard->awaits_bulk;
+		poller.empty_polls |= poller.yields ? BACK_OFF_POLLS - 1 : 0;
+	}
 }
 
 static inline void unlock(struct shard *shard)

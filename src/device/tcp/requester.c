@@ -4,6 +4,7 @@
  */
 #include "device/tcp/conn.h"
 
+#define BULK_BYTES (256U * 1024)
 #define CHECK_NS (250 * NS_PER_MS) /* between looks at whether a quiet peer's host is there */
 
 static struct tcp_conn *conn_of_sink(struct sink *sink)
@@ -304,6 +305,8 @@ bool tcp_transmit(struct qp *qp, bool posting)
 	}
 	if (!posting)
 		check_time(conn, clock_now_ns());
+	if (is_in_flight(conn) && sq_wqe(sq, sq->done)->length >= BULK_BYTES)
+		qp_shard(qp)->awaits_bulk = true;
 	if (list_empty(&requester->source.link) && may_send(conn)) {
 		stream_add_source(requester->stream, &requester->source);
 		moved = stream_flush(requester->stream);

@@ -326,9 +326,10 @@ struct ibv_device **device_list(int *count)
 
 	struct ibv_device **list = calloc(room, sizeof(struct ibv_device *));
 
-	for (struct device *device = &adv0; list && device; device = device->next)
-		if (device_is_shown(device))
-			list[shown++] = &device->ibv;
+	for (int last = 0; list && last <= 1; last++)
+		for (struct device *device = &adv0; device; device = device->next)
+			if (device_is_shown(device) && device_is_loopback(device) == last)
+				list[shown++] = &device->ibv;
 	node_unlock();
 	if (count)
 		*count = shown;

@@ -45,6 +45,15 @@ static inline bool device_is_roce(const struct device *device)
 	return device->ifindex;
 }
 
+/*
+ * Every host has the GID 127.0.0.1, so a library that chooses among ports could take it for a way
+ * to other hosts. That device is therefore the last, and the slowest.
+ */
+static inline bool device_is_loopback(const struct device *device)
+{
+	return !strcmp(device->ibv.name, ROCE_NAME_PREFIX "lo");
+}
+
 static inline uint32_t device_gid_count(const struct device *device)
 {
 	return device_is_roce(device) ? MAX_GIDS : 1;

@@ -76,15 +76,6 @@ int query_device_ex(struct ibv_context *context, const struct ibv_query_device_e
 	return 0;
 }
 
-/*
- * Every host has the GID 127.0.0.1, so a library that spreads its traffic over the fastest ports
- * would take it for a way to other hosts.
- */
-static bool is_slowest(const struct device *device)
-{
-	return !strcmp(device->ibv.name, ROCE_NAME_PREFIX "lo");
-}
-
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 	       size_t attr_size)
 {
@@ -106,8 +97,8 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 		.lmc = roce ? 0 : LMC,
 		.sm_lid = device->lid,
 		.max_vl_num = 1,
-		.active_width = is_slowest(device) ? WIDTH_1X : WIDTH_4X,
-		.active_speed = is_slowest(device) ? SPEED_SDR : SPEED_EDR,
+		.active_width = device_is_loopback(device) ? WIDTH_1X : WIDTH_4X,
+		.active_speed = device_is_loopback(device) ? SPEED_SDR : SPEED_EDR,
 		.phys_state = active ? PHYS_LINK_UP : PHYS_DISABLED,
 		.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
 		.flags = roce ? IBV_QPF_GRH_REQUIRED : 0,
@@ -134,7 +125,7 @@ int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed
 {
 	if (!device_has_port(to_device(context->device), port))
 		return failure(EINVAL);
-	*speed = is_slowest(to_device(context->device)) ? 25 : 1000; /* of 100 Mbit/s */
+	*speed = device_is_loopback(to_device(context->device)) ? 25 : 1000; /* of 100 Mbit/s */
 	return 0;
 }
 
