@@ -14,6 +14,7 @@
 #define DISTANT .delay_ns = 25 * NS_PER_MS, .megabytes_per_s = 50, .queue_bytes = 2 * MIB
 #define SHALLOW .delay_ns = 25 * NS_PER_MS, .megabytes_per_s = 50, .queue_bytes = 512 * KIB
 #define JUMBLED .reorder = 50, .reorder_ns = 20 * NS_PER_US
+#define JUMBLED_FAR .reorder = 50, .reorder_ns = 200 * NS_PER_US
 
 /* The bounds catch regressions: each lies a little short of what five seeds gave. */
 static const struct trial {
@@ -42,6 +43,8 @@ static const struct trial {
 	{ "writes bear 1% loss at 1 ms", { CAMPUS, .drop = 10 }, WRITE, 50, .most_sent = 115 },
 	{ "writes fill a long path", { DISTANT }, WRITE, 90, .most_sent = 105 },
 	{ "reads fill a long path", { DISTANT }, READ, 80, .most_sent = 105 },
+	{ "writes bear reordering on a long path", { DISTANT, JUMBLED_FAR }, WRITE, 80, .most_sent = 105 },
+	{ "reads bear reordering on a long path", { DISTANT, JUMBLED_FAR }, READ, 70, .most_sent = 105 },
 	{ "writes fill a long path with a short queue", { SHALLOW }, WRITE, 80, .most_sent = 105 },
 	{ "a plain responder gets a full path", { LOCAL }, WRITE, 95, 100, .plain = true },
 	{ "plain writes bear 1% loss", { LOCAL, .drop = 10 }, WRITE, 50, 125, .plain = true },

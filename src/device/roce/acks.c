@@ -94,6 +94,28 @@ static void ask_for_missing_responses(struct conn *conn, uint32_t end)
 	}
 }
 
+/* When a gap that shows now counts as a loss; 0 for at once. A long path loses little by waiting.
+ */
+static uint64_t gap_due_ns(const struct requester *requester, uint64_t now_ns)
+{
+	const struct congestion *congestion = &requester->congestion;
+	uint64_t rtt_ns = congestion->least_rtt_ns ?: congestion->smoothed_rtt_ns;
+
+	return rtt_ns > LONG_PATH_NS ? now_ns + rtt_ns / 16 : 0;
+}
+
+static void note_responses_end(struct conn *conn, uint32_t end, uint64_t now_ns)
+{
+	struct requester *requester = &conn->requester;
+
+	if (requester->responses_due_ns)
+		return;
+	requester->responses_end = end;
+	requester->responses_due_ns = requester->responses_due ? gap_due_ns(requester, now_ns) : 0;
+	if (!requester->responses_due_ns)
+		ask_for_missing_responses(conn, end);
+}
+
 static void retransmit(struct requester *requester, uint32_t psn, uint32_t count, uint64_t now_ns)
 {
 	uint32_t run = slot_of(requester, psn)->run;
@@ -209,7 +231,7 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 	    psn_before(requester->executed, end))
 		note_recovered(requester, now_ns);
 	note_executed(requester, end);
-	ask_for_missing_responses(conn, end);
+	note_responses_end(conn, end, now_ns);
 	if (kind == SYNDROME_ACK) {
 		/* Had it kept anything beyond a gap, it would have sent a NAK. */
 		if (stops_at_retransmission(requester))
@@ -217,7 +239,13 @@ static void take_acknowledge(struct conn *conn, const struct packet *packet, uin
 	} else if (kind == SYNDROME_RNR) {
 		take_rnr_nak(conn, psn, code, now_ns);
 	} else if (code == NAK_SEQUENCE) {
-		take_sequence_nak(requester, psn, now_ns);
+		if (psn == requester->executed &&
+		    (!requester->nak_due_ns || requester->nak_psn != psn)) {
+			requester->nak_psn = psn;
+			requester->nak_due_ns = gap_due_ns(requester, now_ns);
+		}
+		if (!requester->nak_due_ns)
+			take_sequence_nak(requester, psn, now_ns);
 	} else {
 		requester->fatal_psn = psn;
 		requester->fatal_cause = cause_of_nak(code);
@@ -257,7 +285,7 @@ static void take_response(struct conn *conn, const struct packet *packet, uint32
 	}
 	slot->responded = !cause;
 	note_executed(requester, psn + slot->run);
-	ask_for_missing_responses(conn, psn - requester->congestion.disorder);
+	note_responses_end(conn, psn - requester->congestion.disorder, now_ns);
 	/* The responses to requests that were kept would follow at once. */
 	if (stops_at_retransmission(requester))
 		requester->go_back_ns = now_ns + requester->congestion.smoothed_rtt_ns / 4;
@@ -301,6 +329,21 @@ static void give_up(struct conn *conn)
 	sq_fail(qp, CAUSE_NO_ACK);
 }
 
+static void check_gaps(struct conn *conn, uint64_t now_ns)
+{
+	struct requester *requester = &conn->requester;
+
+	if (requester->nak_due_ns && now_ns >= requester->nak_due_ns) {
+		requester->nak_due_ns = 0;
+		if (requester->nak_psn != requester->next)
+			take_sequence_nak(requester, requester->nak_psn, now_ns);
+	}
+	if (requester->responses_due_ns && now_ns >= requester->responses_due_ns) {
+		requester->responses_due_ns = 0;
+		ask_for_missing_responses(conn, requester->responses_end);
+	}
+}
+
 void requester_check_time(struct conn *conn, uint64_t now_ns)
 {
 	struct requester *requester = &conn->requester;
@@ -315,6 +358,7 @@ void requester_check_time(struct conn *conn, uint64_t now_ns)
 		retransmit(requester, requester->rnr_psn, 1, now_ns);
 		return;
 	}
+	check_gaps(conn, now_ns);
 	if (unlikely(requester->recovering) && requester->go_back_ns &&
 	    now_ns >= requester->go_back_ns)
 		go_back(requester);

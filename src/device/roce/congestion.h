@@ -11,6 +11,7 @@
 #include "base/util.h"
 
 #define MAX_WINDOW_PACKETS 4096U
+#define LONG_PATH_NS (2 * NS_PER_MS) /* of a round trip */
 
 struct congestion {
 	uint32_t window, threshold; /* it doubles each round below the threshold */
@@ -57,7 +58,7 @@ static inline bool congestion_is_measured(const struct congestion *congestion)
 /* A long path holds more than its queue, so its window cannot leave at once. */
 static inline bool congestion_is_paced(const struct congestion *congestion)
 {
-	return congestion->least_rtt_ns > 2 * NS_PER_MS;
+	return congestion->least_rtt_ns > LONG_PATH_NS;
 }
 
 /* On such a path, puts off the next packets until these have had their share of a round trip. */

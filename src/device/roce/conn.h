@@ -44,6 +44,9 @@ struct requester {
 	bool peer_keeps; /* what follows a gap, as far as the last retransmission showed */
 	uint64_t retransmit_ns;
 	uint64_t go_back_ns; /* unless the peer shows by then that it kept the rest; or 0 */
+	/* On a long path: gaps that may yet close, and when they count as losses, or 0. */
+	uint32_t nak_psn, responses_end;
+	uint64_t nak_due_ns, responses_due_ns;
 	uint32_t timed_psn;
 	uint64_t timed_ns; /* when that left, or 0 */
 	bool timed_unsure; /* the response may be to another copy */
