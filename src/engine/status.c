@@ -82,8 +82,8 @@ const char *roce_causes(enum ibv_wc_status status, const struct roce_history *hi
 		return status_causes(status);
 	if (!history->answered)
 		return "the peer has never answered: it has died or not connected its QP, a "
-		       "firewall drops RoCE's UDP port 4791, the GID is wrong, or the path's MTU "
-		       "is too small";
+		       "firewall drops RoCE's UDP port 4791 or adverb's TCP ports, the GID is "
+		       "wrong, or the path's MTU is too small";
 	if (history->packet_bytes > max_u32(history->longest_bytes, SMALL_PACKET_BYTES))
 		return "the path drops large packets, since smaller ones got through (lower the "
 		       "interface's MTU at both ends), or else the peer has died";

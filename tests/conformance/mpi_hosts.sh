@@ -11,8 +11,8 @@ cd "$scratch"
 export TMPDIR=$scratch OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_CC=cc MPICH_CC=cc
 
 make_hosts 1500
-# MPICH 5.0 on UCX hangs in these matched probes, without adverb too.
-mpicc -w -DPROBES=0 -Wl,-rpath,"$1/lib" -o checks "$root/tests/provider/mpi.c"
+# MPICH 5.0 on UCX hangs in the wildcard receives, without adverb too.
+mpicc -w -DNO_WILDCARDS -Wl,-rpath,"$1/lib" -o checks "$root/tests/provider/mpi.c"
 # Stands in for ssh. UCX finds interfaces in /sys, and tells hosts apart by their boot ids.
 cat >agent <<END
 #!/bin/sh

@@ -93,11 +93,19 @@ test_the_doctor_counts_loss_in_each_direction() {
 	"${far[@]}" ethtool -K far tx-udp-segmentation off >/dev/null
 	examine_path 0
 	grep -qE '^loss +ok +none of 1000 packets' out || fail "$(<out)"
+	grep -qE '^tcp-ports +ok' out || fail "$(<out)"
 	# Byte 0 of the BTH is 100 for a datagram.
 	drop 'udp dport 4791 udp length > 1000 @th,64,8 100 numgen inc mod 20 == 0'
 	examine_path 1
 	grep -qE '^loss +failed +0.0% of 1000 packets on the way there, and 5.0% on the way back' out ||
 		fail "$(<out)"
+}
+
+test_the_doctor_warns_of_blocked_tcp_ports() {
+	export ADVERB_TIMEOUT_SCALE=100
+	drop 'tcp dport 61441-65535' "${far[@]}"
+	examine_path 0
+	grep -qE '^tcp-ports +warning' out || fail "$(<out)"
 }
 
 run_tests

@@ -9,9 +9,6 @@
 
 #define LARGE 50000 /* integers: more than goes unasked */
 #define RANKS_MAX 8
-#ifndef PROBES
-#define PROBES 1
-#endif
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 
 static int rank, ranks;
@@ -60,7 +57,7 @@ static void wildcards(void)
 		MPI_Status status;
 		int count;
 
-		if (i % 2 && PROBES) {
+		if (i % 2) {
 			MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &message, &status);
 			MPI_Mrecv(in, LARGE, MPI_INT, &message, &status);
 		} else {
@@ -160,7 +157,9 @@ int main(int argc, char **argv)
 	EXPECT(ranks > 1 && ranks <= RANKS_MAX);
 	collectives(1);
 	collectives(LARGE / 2);
+#ifndef NO_WILDCARDS
 	wildcards();
+#endif
 	MPI_Barrier(MPI_COMM_WORLD);
 	synchronous_and_cancelled();
 	one_sided();

@@ -179,7 +179,7 @@ static void examine_port(void)
 						  : "held by a program of user %ld, or by a driver "
 						    "such as rdma_rxe",
 				       holder),
-			    "the software device cannot reach other hosts, or serve librdmacm",
+			    "RoCE devices reach other hosts only by TCP: no card, and no datagrams",
 			    "stop what holds it (`ss -uanp 'sport = 4791'`), or use a network "
 			    "namespace of your own");
 }

@@ -11,12 +11,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/loss.h"
 #include "cli/message.h"
 
 #define GREETING "adverb-doctor/2"
 #define ROUND_TRIPS 20
+#define TCP_PROBE_MS 2500 /* long enough for a second SYN */
 #define FULL_BYTES 4096U /* the largest MTU */
 
 struct rig {
@@ -85,6 +87,35 @@ static bool port_is_closed(const char *host)
 	return closed;
 }
 
+/* A refusal is as good as a connection, since a process listens only on a port or two of them. */
+static void examine_tcp_ports(const char *host, uint64_t timeout_ns)
+{
+	struct addrinfo *found;
+
+	if (getaddrinfo(host, "65535", &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found))
+		return;
+
+	struct pollfd probe = {
+		socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), POLLOUT, 0
+	};
+	int error = connect(probe.fd, found->ai_addr, found->ai_addrlen) ? errno : 0;
+
+	if (error == EINPROGRESS &&
+	    poll(&probe, 1, (int)min_u64(timeout_ns / NS_PER_MS, TCP_PROBE_MS)) == 1)
+		getsockopt(probe.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
+	if (!error || error == ECONNREFUSED)
+		doctor_says("tcp-ports", HEALTH_OK,
+			    cli_format("%s answers on TCP port 65535", host), NULL, NULL);
+	else
+		doctor_says("tcp-ports", HEALTH_WARNING,
+			    cli_format("%s does not answer on TCP port 65535", host),
+			    "adv0 does not reach it, and the other software devices take the "
+			    "slower RoCEv2",
+			    "open TCP ports 61441 to 65535 both ways, unless that host has a card");
+	close(probe.fd);
+	freeaddrinfo(found);
+}
+
 static void explain_failed_dial(const struct rig *rig, int error, const char *host, uint16_t port)
 {
 	const char *listen_there = "run `adverb doctor --listen ITS-ADDRESS` there, and try again";
@@ -108,11 +139,10 @@ static void explain_failed_dial(const struct rig *rig, int error, const char *ho
 			    "no RoCE program is running there, or its firewall rejects the port",
 			    listen_there);
 	else
-		doctor_says(
-			"path", HEALTH_FAILED, cli_format("%s does not answer", host),
-			"connections time out, and requests end with RETRY_EXC_ERR",
-			"open UDP port 4791 both ways, avoid NAT, and run `adverb doctor --listen "
-			"ITS-ADDRESS` there");
+		doctor_says("path", HEALTH_FAILED, cli_format("%s does not answer", host),
+			    "connections time out, and requests end with RETRY_EXC_ERR",
+			    "open UDP port 4791 both ways, and between software devices TCP ports "
+			    "61441 to 65535; then run `adverb doctor --listen ITS-ADDRESS` there");
 }
 
 /* Gives the shortest round trip. */
@@ -190,6 +220,8 @@ void examine_path(const char *host, uint16_t port, uint64_t timeout_ns)
 			explain_failed_dial(&rig, error ?: -ECONNABORTED, host, port);
 		else
 			examine_connection(&rig, host, timeout_ns);
+		if (!strncmp(adv_device_query(rig.device)->name, "adv_", strlen("adv_")))
+			examine_tcp_ports(host, timeout_ns);
 	}
 	close_rig(&rig);
 }

@@ -99,7 +99,7 @@ static void ask_for_missing_responses(struct conn *conn, uint32_t end)
 static uint64_t gap_due_ns(const struct requester *requester, uint64_t now_ns)
 {
 	const struct congestion *congestion = &requester->congestion;
-	uint64_t rtt_ns = congestion->least_rtt_ns ?: congestion->smoothed_rtt_ns;
+	uint64_t rtt_ns = congestion->least_rtt_ns ?: congestion->smoothed_rtt_ns ?: now_ns - (requester->timed_ns ?: now_ns);
 
 	return rtt_ns > LONG_PATH_NS ? now_ns + rtt_ns / 16 : 0;
 }

@@ -177,7 +177,8 @@ int verbs_probe_path(struct perf_flow *flow, const struct adv_device_info *port,
 			flow->on_ethernet
 				? "open UDP port 4791 in the firewalls, or choose other addresses "
 				  "with --id and --gid"
-				: "choose ports of one subnet with --id, and see `ibstat`",
+				: "choose ports of one subnet with --id, and see `ibstat`; for "
+				  "adv0, open TCP ports 61441 to 65535",
 		.size_option = "--mtu_size",
 	};
 	path->port = port;
