@@ -2,23 +2,36 @@
 #include "base/lock.h"
 
 #include "base/clock.h"
+#include "base/util.h"
 
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { FAIR_TURNS = 16, SPIN_TURNS = 200, YIELD_TURNS = SPIN_TURNS + 4 };
+#define FIRST_NAP_NS (10 * NS_PER_US)
+
+enum { FAIR_TURNS = 16, SPIN_TURNS = 200, YIELD_TURNS = SPIN_TURNS + 4, NAP_DOUBLINGS = 4 };
+
+/*
+ * Naps grow, since in a virtual machine a short one can be over before this thread has left the
+ * CPU. A holder that it has preempted there would wait for a whole time slice.
+ */
+static void nap(uint32_t count)
+{
+	struct timespec length = timespec_from_ns(FIRST_NAP_NS << min_u32(count, NAP_DOUBLINGS));
+
+	/* Raw, because the wrapper is a cancellation point. */
+	syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &length, NULL);
+}
 
 void lock_back_off(uint32_t turn)
 {
-	struct timespec nap = timespec_from_ns(10 * NS_PER_US);
-
 	if (turn < SPIN_TURNS)
 		cpu_relax();
 	else if (turn < YIELD_TURNS)
 		sched_yield();
-	else /* raw, because the wrapper is a cancellation point */
-		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap, NULL);
+	else
+		nap(turn - YIELD_TURNS);
 }
 
 void lock_take_slowly(struct lock *lock)
