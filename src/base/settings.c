@@ -213,7 +213,7 @@ const struct setting settings[SETTING_COUNT] = {
 		.variable = "ADVERB_EVENT_SPIN_US",
 		.option = "event-spin-us",
 		.placeholder = "N",
-		.help = "microseconds that ibv_get_cq_event may spin before it sleeps; 50",
+		.help = "microseconds that a wait for a completion event may spin; 200",
 		.expected = "a whole number from 0 to 100000",
 		.accepts = accepts_spin,
 	},

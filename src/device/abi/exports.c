@@ -4,6 +4,7 @@
  */
 #include "base/settings.h"
 #include "device/inspect/call.h"
+#include "device/runtime/wait.h"
 #include "device/verbs/ah.h"
 #include "device/verbs/buffer.h"
 #include "device/verbs/mr.h"

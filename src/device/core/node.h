@@ -31,6 +31,11 @@ extern __attribute__((visibility("hidden"))) struct node node;
 #define for_each_shard(shard) \
 	for (struct shard * (shard) = node.shards; (shard) < node.shards + SHARDS; (shard)++)
 
+static inline _Atomic bool *shard_awaited(const struct shard *shard)
+{
+	return &node.tables->shards[shard->index].is_awaited;
+}
+
 /* The caller holds no shard. */
 void node_lock(void);
 bool node_try_lock(void);

@@ -5,6 +5,8 @@
 
 #define RECENT_NS (20 * NS_PER_MS)
 #define THREAD_BATCHES 2
+#define QUIET_PER_GAP 16U
+#define LONGEST_GAP_NS (10 * NS_PER_US)
 #define EARNEST_POLLS 4U
 /* A program that has not polled for this long has left packets waiting. */
 #define NEGLECT_NS (150 * NS_PER_US)
@@ -99,6 +101,20 @@ static void note_poll(struct receiver *receiver, bool received, uint64_t *now_ns
 	receiver->program_poll_ns = *now_ns;
 }
 
+/*
+ * Some programs poll between small steps of their work, and each empty read is a system call. So
+ * reads thin out while nothing comes, which lengthens a wait by a small share of itself.
+ */
+static bool can_spare_read(const struct receiver *receiver)
+{
+	uint64_t quiet_ns = receiver->program_poll_ns - receiver->traffic_ns;
+
+	return !receiver->stirred && !receiver->readable &&
+	       receiver->program_poll_ns > receiver->traffic_ns &&
+	       clock_now_ns() - receiver->program_poll_ns <
+		       min_u64(quiet_ns / QUIET_PER_GAP, LONGEST_GAP_NS);
+}
+
 bool receiver_poll(struct receiver *receiver, bool by_program, bool *more)
 {
 	uint64_t now_ns;
@@ -106,6 +122,10 @@ bool receiver_poll(struct receiver *receiver, bool by_program, bool *more)
 
 	if (!receiver->busy && !receiver->readable)
 		return false;
+	if (by_program && can_spare_read(receiver)) {
+		*more = true;
+		return false;
+	}
 	while (batches < (by_program ? 1 : THREAD_BATCHES) && receiver->read(&now_ns))
 		batches++;
 	receiver->readable = false;

@@ -29,6 +29,8 @@ enum polling {
 struct shared_shard {
 	/* A requester writes the last two values. */
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t polling;
+	/* An event loop serves the shard, armed CQs too, and says so before it sleeps. */
+	_Atomic bool is_awaited;
 };
 
 struct shared_mr {

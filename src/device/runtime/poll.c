@@ -1,5 +1,6 @@
 /* Taking completions out of a CQ, by either API, and arming it. A poll does the device's work. */
 #include "device/runtime/traffic.h"
+#include "device/runtime/wait.h"
 #include "device/shm/fast.h"
 #include "device/verbs/post.h"
 
@@ -150,8 +151,12 @@ static inline uint32_t take_many(struct cq *cq, uint32_t wanted, struct ibv_wc *
 static __attribute__((noinline)) uint32_t poll_slowly(struct shard *shard, struct cq *cq,
 						      uint32_t wanted, struct ibv_wc *wc)
 {
-	if (cq_count(cq) < wanted || cq_may_have_overrun(cq))
-		bring_in(shard, cq, wanted);
+	if (cq_count(cq) < wanted || cq_may_have_overrun(cq)) {
+		if (cq_is_armed(cq) && !poller.empty_polls && wait_will_read_sockets(shard))
+			shm_poll(shard, cq, wanted);
+		else
+			bring_in(shard, cq, wanted);
+	}
 	IF_CHECKING(check_completions(cq, wanted));
 
 	uint32_t count = take_many(cq, wanted, wc);
@@ -217,12 +222,7 @@ int cq_arm(struct ibv_cq *ibv, int solicited_only)
 	links_call(take_in, shard);
 	cq_notify(cq, solicited_only);
 	poller.until_patrol = PATROL_POLLS;
-	store_relaxed(&shard->armed, true);
-	links_call(attend, shard, false);
-	full_fence(); /* pairs with the one in sink_is_armed() */
-	links_call(take_in, shard);
-	if (load_relaxed(&shard->work_pending))
-		shard_retry(shard, false);
+	wait_note_arming(shard);
 	sq_unlock(shard);
 	return 0;
 }

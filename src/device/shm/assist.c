@@ -39,7 +39,8 @@ bool assist_offer(struct outbox *outbox, uint32_t revocations, const struct offe
 	ring_publish(ring, record, 0);
 	outbox->offer_mark = ring->tail;
 	if (offer->wakes)
-		peer_call(outbox->peer, load_relaxed(outbox->polling) != POLLING_NOW, NO_INDEX);
+		peer_call(outbox->peer, load_relaxed(&outbox->reader->polling) != POLLING_NOW,
+			  NO_INDEX);
 	return true;
 }
 

@@ -35,7 +35,7 @@ struct outbox *outbox_open(struct shard *shard, struct peer *peer, uint32_t thei
 	outbox->peer = peer;
 	outbox->shard = shard;
 	outbox->guard = &peer->mine->guards[slot][WRITER];
-	outbox->polling = &peer->tables->shards[their_shard].polling;
+	outbox->reader = &peer->tables->shards[their_shard];
 	store_relaxed(&outbox->memory, memory);
 	store_relaxed(&outbox->seen_ack, 0);
 	store_relaxed(&outbox->next, load_relaxed(&rings_of(shard)->outboxes));
@@ -147,8 +147,8 @@ void outbox_hurry(struct outbox *outbox, enum polling why, bool sleeping)
 
 	outbox_collect(outbox, NULL, 0);
 	if (ring_unretired(ring) > outbox->needing_peer &&
-	    load_relaxed(outbox->polling) == POLLING_NOW)
-		atomic_compare_exchange_strong(outbox->polling, &polling, why);
+	    load_relaxed(&outbox->reader->polling) == POLLING_NOW)
+		atomic_compare_exchange_strong(&outbox->reader->polling, &polling, why);
 	if (outbox_can_withdraw(outbox) && ring_withdraw(ring)) {
 		/* The reader may already have skipped records, and said so with the new round. */
 		uint32_t round = ring->round;
@@ -165,10 +165,10 @@ void outbox_land(struct outbox *outbox)
 {
 	struct ring_writer *ring = &outbox->ring;
 
-	for (uint64_t since_ns = clock_now_ns(); ring_unretired(ring) > outbox->needing_peer &&
-						 !outbox->peer->is_self &&
-						 load_relaxed(outbox->polling) == POLLING_NOW &&
-						 clock_now_ns() - since_ns < ACK_TIMEOUT_NS;)
+	for (uint64_t since_ns = clock_now_ns();
+	     ring_unretired(ring) > outbox->needing_peer && !outbox->peer->is_self &&
+	     load_relaxed(&outbox->reader->polling) == POLLING_NOW &&
+	     clock_now_ns() - since_ns < ACK_TIMEOUT_NS;)
 		if (outbox_has_news(outbox))
 			outbox_collect(outbox, NULL, 0);
 	outbox_hurry(outbox, POLLING_MISSED, true);
@@ -208,7 +208,7 @@ void outbox_await(struct outbox *outbox, bool sleeping, uint64_t timeout_ns)
 		outbox->nudge_gap_ns = timeout_ns;
 		peer_call(outbox->peer,
 			  sleeping || (ring_unretired(&outbox->ring) &&
-				       load_relaxed(outbox->polling) != POLLING_NOW),
+				       load_relaxed(&outbox->reader->polling) != POLLING_NOW),
 			  NO_INDEX);
 	} else if (now_ns >= outbox->nudge_ns) {
 		/* The program that was polling there seems to have stopped. */

@@ -22,7 +22,7 @@ struct outbox {
 	struct peer *peer; /* NULL while it is closed */
 	struct shard *shard;
 	struct guard *guard;
-	_Atomic uint32_t *polling; /* the reader's */
+	struct shared_shard *reader;
 	uint32_t needing_peer; /* of the unretired requests */
 	uint32_t stalled_count; /* of the retired ones, when they were last seen to stand still */
 	uint64_t stalled_since_ns; /* or 0 */

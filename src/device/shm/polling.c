@@ -9,6 +9,8 @@
 
 #include "device/shm/fast.h"
 
+/* An event loop comes to the rings only between its turns. */
+#define LOOP_TIMEOUT_NS (500 * NS_PER_US)
 #define MOST_PATROLS 4096U
 /* So many requests save what a miss costs, if a poll finds it and if only a thread does. */
 #define MISS_REQUESTS 64U
@@ -51,12 +53,14 @@ static void patrol_outbox(struct outbox *outbox, uint64_t now_ns)
 {
 	struct ring_writer *ring = &outbox->ring;
 	uint32_t count = ack_count(load_relaxed(&ring->shared->ack));
+	uint64_t timeout_ns =
+		load_relaxed(&outbox->reader->is_awaited) ? LOOP_TIMEOUT_NS : ACK_TIMEOUT_NS;
 
 	if (!outbox->stalled_since_ns || outbox->stalled_count != count || count == ring->sent) {
 		outbox->stalled_since_ns = count == ring->sent ? 0 : now_ns;
 		outbox->stalled_count = count;
-	} else if (now_ns - outbox->stalled_since_ns >= ACK_TIMEOUT_NS ||
-		   load_relaxed(outbox->polling) != POLLING_NOW) {
+	} else if (now_ns - outbox->stalled_since_ns >= timeout_ns ||
+		   load_relaxed(&outbox->reader->polling) != POLLING_NOW) {
 		outbox_hurry(outbox, POLLING_MISSED, false);
 	}
 }
@@ -94,6 +98,10 @@ void polling_attend(struct shard *shard, bool program_polls)
 
 	if (program_polls)
 		return;
+	if (load_relaxed(shard_awaited(shard))) {
+		store_relaxed(shard_awaited(shard), false);
+		full_fence(); /* pairs with the one in sink_is_armed() */
+	}
 	if (rings->is_offered) {
 		enum polling state = atomic_exchange(polling_of(shard), POLLING_NOT);
 

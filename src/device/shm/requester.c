@@ -61,8 +61,9 @@ bool shm_wake_for_requests(struct qp *qp, uint32_t first)
 	}
 	if (ring_unretired(&outbox->ring) == outbox->needing_peer)
 		return false;
-	if ((has_message && sink_is_armed(outbox->peer, route->sink, flags & IBV_SEND_SOLICITED)) ||
-	    ((flags & IBV_SEND_SIGNALED) && cq_is_armed(qp->send_cq)))
+	if ((has_message && sink_is_armed(outbox->peer, route->sink, flags & IBV_SEND_SOLICITED) &&
+	     !load_relaxed(&outbox->reader->is_awaited)) ||
+	    ((flags & IBV_SEND_SIGNALED) && cq_may_sleep(qp->send_cq)))
 		outbox_land(outbox);
 	return route->careful;
 }

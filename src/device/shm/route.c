@@ -233,8 +233,7 @@ int route_find(struct qp *qp, const struct send_wqe *wqe)
 	/* The responder's shard may have been merged into another, whose polls now read the ring.
 	 */
 	if (qp->type != IBV_QPT_XRC_SEND)
-		route->outbox->polling =
-			&tables->shards[route->responder->sink.shard % SHARDS].polling;
+		route->outbox->reader = &tables->shards[route->responder->sink.shard % SHARDS];
 	route->has_channel = route->sink.cq != NO_INDEX || qp->send_cq->ibv.channel;
 	return 0;
 }

@@ -68,7 +68,7 @@ static inline bool route_is_clear(const struct qp *qp)
 
 static inline bool route_target_polls(const struct route *route)
 {
-	return load_relaxed(route->outbox->polling) == POLLING_NOW;
+	return load_relaxed(&route->outbox->reader->polling) == POLLING_NOW;
 }
 
 /* Finds the request's responder. Returns 0, a cause, or STEP_WAIT if one may just be slow. */

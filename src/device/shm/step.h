@@ -46,5 +46,5 @@ int report_refusal(struct step *step, enum cause cause);
 /* Whether nobody here will poll, so that the peer has to call when it has moved. */
 static inline bool qp_sleeps(struct qp *qp)
 {
-	return qp_shard(qp)->unattended || cq_is_armed(qp->send_cq);
+	return qp_shard(qp)->unattended || cq_may_sleep(qp->send_cq);
 }

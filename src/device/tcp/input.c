@@ -122,6 +122,7 @@ bool stream_read(struct stream *stream, bool by_program)
 
 	uint64_t queued_bytes = stream->queued_bytes;
 
+	stream->posts = 0;
 	/*
 	 * Acknowledgements go to the kernel before the program sees a completion, so that they
 	 * leave even if it calls _exit. The kernel may hold them for the program's reply.

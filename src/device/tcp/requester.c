@@ -5,6 +5,7 @@
 #include "device/tcp/conn.h"
 
 #define BULK_BYTES (256U * 1024)
+#define BATCHED_POSTS 16U
 #define CHECK_NS (250 * NS_PER_MS) /* between looks at whether a quiet peer's host is there */
 
 static struct tcp_conn *conn_of_sink(struct sink *sink)
@@ -284,6 +285,17 @@ static void check_time(struct tcp_conn *conn, uint64_t now_ns)
 	}
 }
 
+/*
+ * A server replies on one QP after another. From the third since the stream was last read, short
+ * replies leave together: with a later one, or the next poll, or when an acknowledgement comes.
+ */
+static bool joins_batch(struct qp *qp, struct stream *stream)
+{
+	return qp_is_reliable(qp) && qp->sq.head - qp->sq.next == 1 &&
+	       sq_wqe(&qp->sq, qp->sq.next)->length <= COPIED_BYTES && ++stream->posts > 2 &&
+	       stream->posts % BATCHED_POSTS;
+}
+
 bool tcp_transmit(struct qp *qp, bool posting)
 {
 	struct tcp_conn *conn = tcp_conn_of(qp);
@@ -309,7 +321,8 @@ bool tcp_transmit(struct qp *qp, bool posting)
 		qp_shard(qp)->awaits_bulk = true;
 	if (list_empty(&requester->source.link) && may_send(conn)) {
 		stream_add_source(requester->stream, &requester->source);
-		moved = stream_flush(requester->stream);
+		moved = !(posting && joins_batch(qp, requester->stream)) &&
+			stream_flush(requester->stream);
 	}
 	while (!qp_is_reliable(qp) && sq->done != sq->next &&
 	       requester->stream->written_bytes >= requester->left_at_bytes)

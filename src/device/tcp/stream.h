@@ -52,6 +52,7 @@ struct stream {
 	struct extents bulk;
 	uint32_t bulk_offset, bulk_bytes;
 	uint64_t queued_bytes, written_bytes; /* ever */
+	uint32_t posts; /* since anything last came in */
 	uint64_t corked_ns; /* since when the kernel holds acknowledgements back, or 0 */
 	uint64_t full_ns,
 		full_at_bytes; /* since when datagrams have waited, with so much written */

@@ -1,19 +1,13 @@
 /* Completion channels. The descriptor counts the events of all its CQs; each CQ counts its own. */
 #include "device/verbs/channel.h"
 
-#include "base/clock.h"
-#include "base/settings.h"
 #include "device/core/refusal.h"
 #include "device/core/tally.h"
 #include "device/verbs/cq.h"
 #include "device/verbs/link.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
-
-#define DEFAULT_SPIN_US 50U
-#define MOST_SPIN_SKIPS 256U
 
 struct ibv_comp_channel *channel_create(struct ibv_context *context)
 {
@@ -29,7 +23,6 @@ struct ibv_comp_channel *channel_create(struct ibv_context *context)
 	}
 	channel->id = atomic_fetch_add(&last_id, 1) + 1;
 	channel->generation = node.generation;
-	channel->spin_ns = setting_number(SETTING_EVENT_SPIN, DEFAULT_SPIN_US) * NS_PER_US;
 	list_init(&channel->cqs);
 	return &channel->ibv;
 }
@@ -50,9 +43,12 @@ int channel_destroy(struct ibv_comp_channel *ibv)
 	return 0;
 }
 
-/* The CQ with an event that was served longest ago, which then goes to the back. */
-static struct cq *take_event(struct channel *channel)
+/* It is of the CQ that was served longest ago, which then goes to the back. */
+struct ibv_cq *channel_take_event(struct channel *channel)
 {
+	struct ibv_cq *found = NULL;
+
+	lock_take(&channel->lock);
 	list_for_each(link, &channel->cqs) {
 		struct cq *cq = container_of(link, struct cq, channel_link);
 
@@ -62,56 +58,11 @@ static struct cq *take_event(struct channel *channel)
 		stats_add(cq->stats, STATS_CQ_EVENTS, 1);
 		list_remove(link);
 		list_append(&channel->cqs, link);
-		return cq;
+		found = &cq->ibv;
+		break;
 	}
-	return NULL;
-}
-
-/*
- * A sleep and its wake-up cost as much as a hundred messages, and a reply is often nearer than
- * that. A spin that fails may have kept the peer off this CPU, so those become ever rarer.
- */
-static bool spin_for_event(struct channel *channel)
-{
-	uint32_t skips = load_relaxed(&channel->spin_skips), penalty;
-	int fd = channel->ibv.fd;
-	bool found;
-
-	if (skips || !channel->spin_ns) {
-		store_relaxed(&channel->spin_skips, skips - !!skips);
-		return false;
-	}
-	if ((found = tally_take(fd)) || errno != EAGAIN || (fcntl(fd, F_GETFL) & O_NONBLOCK))
-		return found;
-	for (uint64_t start_ns = clock_now_ns();
-	     !found && clock_now_ns() - start_ns < channel->spin_ns;)
-		found = tally_take(fd);
-	penalty = load_relaxed(&channel->spin_penalty);
-	penalty = found ? penalty / 2 : min_u32(2 * penalty + 1, MOST_SPIN_SKIPS);
-	store_relaxed(&channel->spin_penalty, penalty);
-	store_relaxed(&channel->spin_skips, found ? 0 : penalty / 2);
+	lock_drop(&channel->lock);
 	return found;
-}
-
-int channel_get_event(struct ibv_comp_channel *ibv, struct ibv_cq **fired, void **cq_context)
-{
-	struct channel *channel = to_channel(ibv);
-	struct cq *cq = NULL;
-
-	if (channel->generation != node.generation) {
-		errno = EIO;
-		return -1;
-	}
-	while (!cq) {
-		if (!spin_for_event(channel) && tally_wait(ibv->fd))
-			return -1;
-		lock_take(&channel->lock);
-		cq = take_event(channel);
-		lock_drop(&channel->lock);
-	}
-	*fired = &cq->ibv;
-	*cq_context = cq->ibv.cq_context;
-	return 0;
 }
 
 void channel_ack_events(struct ibv_cq *cq, unsigned int count)

@@ -8,8 +8,7 @@ struct channel {
 	uint32_t generation;
 	struct lock lock; /* for `cqs`; it is taken after the node's */
 	struct list cqs;
-	uint64_t spin_ns;
-	_Atomic uint32_t spin_skips, spin_penalty; /* see spin_for_event() */
+	_Atomic uint32_t plain_reads; /* until its descriptor is next asked whether it blocks */
 };
 
 static inline struct channel *to_channel(struct ibv_comp_channel *channel)
@@ -31,7 +30,8 @@ static inline bool notify_fire(struct shared_cq *cq, bool solicited)
 
 struct ibv_comp_channel *channel_create(struct ibv_context *context);
 int channel_destroy(struct ibv_comp_channel *channel);
-int channel_get_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context);
+/* For a count that has been taken from the descriptor. NULL if that was left over. */
+struct ibv_cq *channel_take_event(struct channel *channel);
 void channel_ack_events(struct ibv_cq *cq, unsigned int count);
 
 /* Signals any event that a peer counted and died before signalling. Needs the node's lock. */

@@ -68,6 +68,12 @@ static inline bool cq_is_armed(struct cq *cq)
 	return cq->special && (load_relaxed(&cq->shared->notify) & CQ_ARMED);
 }
 
+/* Whether its program may go to sleep without another look at it. */
+static inline bool cq_may_sleep(struct cq *cq)
+{
+	return cq_is_armed(cq) && !load_relaxed(shard_awaited(cq_shard(cq)));
+}
+
 static inline uint32_t cq_unread_events(struct cq *cq)
 {
 	return (load_relaxed(&cq->shared->notify) -
