@@ -13,7 +13,7 @@ declare -A groups=(
 		dropbear-bin nftables openssh-client fuse3
 		binutils jq util-linux file dpkg-dev pahole groff-base"
 	# Installing openssh-server starts a service, so no test needs it.
-	[bench]="openssh-server sshfs"
+	[bench]="openssh-server sshfs lammps qemu-system-x86"
 	[lint]="clang-format clang-tidy shellcheck"
 	[package]="file dpkg-dev"
 	[portability]="clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"

@@ -40,11 +40,9 @@ endpoint_cost() {
 	pinned "$build/test-bin/bench-endpoint" "$1" "$2" && cat "$scratch/client"
 }
 
-# netpipe adverb|vader|tcp BYTES ITERATIONS: microseconds one way on Open MPI, through the provider or
-# a way of its own. The columns: bytes; 2^20 bits a second; seconds.
-netpipe() {
+# two_ranks adverb|vader|tcp PROGRAM...: on Open MPI, through the provider or a transport of its own.
+two_ranks() {
 	local options=(--mca pml ob1 --mca btl "self,$1") run=() second=()
-	local program=(NPopenmpi -p 0 -l "$2" -u "$2" -n "$3" -o "$scratch/netpipe")
 
 	if [[ $1 == adverb ]]; then
 		options=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include adverb --mca btl self)
@@ -60,7 +58,13 @@ netpipe() {
 	fi
 	TMPDIR=$scratch OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
 		pinned mpirun --oversubscribe --bind-to none --mca mpi_yield_when_idle 0 "${options[@]}" \
-		-n 1 taskset -c "${cpus[0]}" "${run[@]}" "${program[@]}" : "${second[@]}" \
-		-n 1 taskset -c "${cpus[1]}" "${run[@]}" "${program[@]}" &&
+		-n 1 taskset -c "${cpus[0]}" "${run[@]}" "${@:2}" : "${second[@]}" \
+		-n 1 taskset -c "${cpus[1]}" "${run[@]}" "${@:2}"
+}
+
+# netpipe adverb|vader|tcp BYTES ITERATIONS: microseconds one way.
+# The columns: bytes; 2^20 bits a second; seconds.
+netpipe() {
+	two_ranks "$1" NPopenmpi -p 0 -l "$2" -u "$2" -n "$3" -o "$scratch/netpipe" &&
 		awk -v bytes="$2" '$1 == bytes { print bytes * 8e6 / ($2 * 2^20) }' "$scratch/netpipe"
 }
