@@ -26,6 +26,7 @@ test_the_tested_blocks_run() {
 
 	slowly cmake --install "$build" --prefix "$PWD/prefix"
 	export PATH=$PWD/prefix/bin:$PATH PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
+	export TMPDIR=$PWD OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 	for page in "${pages[@]}"; do
 		blocks 'sh tested' "$page" >commands
 		[[ -s commands ]] || continue
