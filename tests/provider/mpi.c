@@ -81,7 +81,7 @@ static void synchronous_and_cancelled(void)
 	int cancelled;
 
 	MPI_Issend(&rank, 1, MPI_INT, (rank + 1) % ranks, 998, MPI_COMM_WORLD, &request);
-	MPI_Recv(in, 1, MPI_INT, MPI_ANY_SOURCE, 998, MPI_COMM_WORLD, &status);
+	MPI_Recv(in, 1, MPI_INT, (rank + ranks - 1) % ranks, 998, MPI_COMM_WORLD, &status);
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
 	EXPECT(in[0] == status.MPI_SOURCE);
 	MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 999, MPI_COMM_WORLD, &request);
