@@ -23,10 +23,10 @@ pinned() {
 	pair_wait client $!
 }
 
-# perftest_latency PROGRAM BYTES ITERATIONS
+# perftest_latency PROGRAM BYTES ITERATIONS [OPTION...]
 # The summary rounds to 0.01 us, a tenth of the result, so the median comes from -H's sorted list.
 perftest_latency() {
-	pinned_pair "$build/bin/adverb" run -- "$1" -F -H -s "$2" -n "$3" &&
+	pinned_pair "$build/bin/adverb" run -- "$1" -F -H -s "$2" -n "$3" "${@:4}" &&
 		awk -F ', ' -v middle=$(($3 / 2)) '$1 == middle { print $2 }' "$scratch/client"
 }
 

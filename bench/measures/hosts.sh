@@ -36,6 +36,13 @@ by_wire() {
 	ADVERB_LINK=wire "$@"
 }
 
+# Of adv0, whose datagrams go by TCP.
+datagram_latency() {
+	local server_host=("${server_host[@]}" ADVERB_DEVICES=adv0) client_host=("${client_host[@]}" ADVERB_DEVICES=adv0)
+
+	perftest_latency ib_send_lat 8 30000 -c UD
+}
+
 # lossy RATE MEASURE...
 lossy() {
 	ADVERB_FAULT=drop=$1 "${@:2}"
