@@ -58,6 +58,11 @@ TEST(members_hear_a_group_of_ipv4)
 	check_group(HERE, GROUP);
 }
 
+TEST(members_hear_a_group_on_loopback)
+{
+	check_group("127.0.0.1", GROUP);
+}
+
 TEST(members_hear_a_group_of_ipv6)
 {
 	need_ipv6();
@@ -96,6 +101,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(members_hear_a_group_of_ipv4),
+		CASE(members_hear_a_group_on_loopback),
 		CASE(members_hear_a_group_of_ipv6),
 		CASE(leaving_withdraws_an_event_that_was_not_taken),
 		CASE(joining_needs_a_datagram_id_with_a_device_and_a_group_of_its_family),

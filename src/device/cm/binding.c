@@ -116,14 +116,15 @@ static int find_device(const struct cm_address *address, struct device **device)
 
 /*
  * Linux gives loopback no device, and libraries bind there to learn nothing but that they can. A
- * server, which names its port, does get one, since many want it before they listen.
+ * server, which names its port, does get one, since many want it before they listen; and
+ * so does an id for datagrams, which needs it to join a group.
  */
-static bool leaves_device_open(const struct cm_address *address)
+static bool leaves_device_open(const struct cm_id *id, const struct cm_address *address)
 {
 	struct cm_address loopback = address_loopback(gid_is_ipv4(&address->ip));
 
 	return address_is_wildcard(address) ||
-	       (!address->port && gid_equal(&address->ip, &loopback.ip));
+	       (!address->port && !id_is_datagram(id) && gid_equal(&address->ip, &loopback.ip));
 }
 
 int binding_make(struct cm_id *id, const struct cm_address *address, bool passing)
@@ -133,7 +134,7 @@ int binding_make(struct cm_id *id, const struct cm_address *address, bool passin
 	if (id->state != CM_IDLE)
 		return EINVAL;
 
-	int error = leaves_device_open(address) ? 0 : find_device(address, &device);
+	int error = leaves_device_open(id, address) ? 0 : find_device(address, &device);
 
 	if (error)
 		return error;
