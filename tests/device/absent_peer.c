@@ -231,7 +231,7 @@ TEST(process_of_another_user_is_reached_without_sharing_memory, .over = CONNECTE
 {
 	open_as_two_users(end);
 	check_connection(end);
-	check_equal(count_mappings_of("/memfd:adverb-rings"), 0);
+	check_equal(count_mapped_files("/memfd:adverb-rings"), 0);
 	meet();
 	if (is(RESPONDER))
 		exit_abruptly();

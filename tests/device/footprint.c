@@ -40,7 +40,7 @@ TEST(closing_the_last_context_ends_the_thread_and_unmaps_all, GUEST, .closed = t
 	within_deadline("the device's thread to end")
 		if (count_threads() == threads)
 			break;
-	check_equal(count_mappings_of("/memfd:test-region"), 0);
+	check_equal(count_mapped_files("/memfd:test-region"), 0);
 	check_equal(device_shared_bytes(), 0);
 }
 

@@ -167,7 +167,7 @@ TEST(survivor_lets_go_of_all_that_it_held_for_a_dead_peer, .closed = true,
 	open_end(end, 0);
 	warm_up(end);
 	descriptors = count_descriptors();
-	mappings = count_mappings_of("/memfd:");
+	mappings = count_mapped_files("/memfd:");
 	for (int rank = 1; rank < 4; rank++) {
 		struct end *link =
 			add_queues_to(end, partner_when_pairing(0, rank), (struct queues){ 0 });
@@ -180,7 +180,7 @@ TEST(survivor_lets_go_of_all_that_it_held_for_a_dead_peer, .closed = true,
 			kill_end(rank);
 		within_deadline("descriptors and mappings to be released")
 			if (count_descriptors() <= descriptors &&
-			    count_mappings_of("/memfd:") <= mappings)
+			    count_mapped_files("/memfd:") <= mappings)
 				break;
 	}
 }

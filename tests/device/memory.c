@@ -300,7 +300,7 @@ TEST(peer_lets_go_of_a_memfd_once_it_is_deregistered, .needs = OWN_PROCESSES | S
 		region_unmap(region);
 	}
 	within_deadline("the peer to unmap")
-		if (count_mappings_of("memfd:test-region") < ROUNDS / 4)
+		if (count_mapped_files("memfd:test-region") < ROUNDS / 4)
 			break;
 	check_at_most(count_descriptors(), descriptors + ROUNDS / 4);
 }

@@ -66,12 +66,12 @@ TEST(atomics_on_mapped_memory_need_nothing_from_a_stopped_target, STOPS | SHARED
      .modes = MODE_MAPPED)
 {
 	on(REQUESTER) {
-		int mappings = count_mappings_of("memfd:test-region");
+		int mappings = count_mapped_files("memfd:test-region");
 
 		/* The target has to run once, to hand over its memfd. */
 		perform(end, READ, .offset = 64 * KIB, .length = 8);
 		within_deadline("the target's memory to be mapped")
-			if (count_mappings_of("memfd:test-region") > mappings)
+			if (count_mapped_files("memfd:test-region") > mappings)
 				break;
 		stop_end(RESPONDER);
 		perform(end, FETCH_ADD, .remote_offset = 64);
