@@ -137,7 +137,7 @@ TEST(each_port_is_offered_and_the_one_on_the_route_comes_first)
 
 	for (const struct fi_info *one = info; one; one = one->next)
 		snprintf(strchr(names, 0), 20, "%s ", one->domain_attr->name);
-	assert_string_equal(names, "adv0 adv0:2 adv_lo adv_near ");
+	assert_string_equal(names, "adv0 adv0:2 adv_near adv_lo ");
 	fi_freeinfo(info);
 	info = offers("192.0.2.2", SERVICE, 0);
 	assert_string_equal(info->domain_attr->name, "adv_near");
