@@ -26,6 +26,13 @@
 /* An event loop polls each ready CQ until it is empty, and each read would be a system call. */
 #define READ_GAP_NS (100 * NS_PER_US)
 
+/* Inside a call that may block, ThreadSanitizer sees our accesses and not our locks. */
+#ifdef __SANITIZE_THREAD__
+#define WORKS_IN_LIBC_WAITS false
+#else
+#define WORKS_IN_LIBC_WAITS true
+#endif
+
 __thread __attribute__((tls_model("initial-exec"))) struct waiter waiter;
 
 /* Sees to it that nothing depends on further polls. */
@@ -153,7 +160,8 @@ static int spin(wait_function *wait, void *descriptors, uint64_t most_ns, const 
 int wait_in_event_loop(wait_function *wait, void *descriptors, int64_t timeout_ns,
 		       const sigset_t *mask)
 {
-	if (biased_lock_any_is_held()) /* by the code that a signal handler has interrupted */
+	/* A signal handler may have interrupted the holder of a lock. */
+	if (!WORKS_IN_LIBC_WAITS || biased_lock_any_is_held())
 		return wait(descriptors, timeout_ns, mask);
 
 	sigset_t all, before;
