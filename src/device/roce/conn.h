@@ -62,8 +62,10 @@ struct response {
 	uint32_t psn;
 	bool atomic, begun;
 	uint32_t pd;
-	struct ibv_sge range; /* what is left of a READ */
-	uint64_t original;
+	union {
+		struct ibv_sge range; /* what is left of a READ */
+		uint64_t original;
+	};
 };
 
 #define MAX_RESPONSES (2 * MAX_RD_ATOMIC)
