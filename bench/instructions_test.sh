@@ -24,9 +24,9 @@ guard() {
 	((each <= $3 && each >= $3 / 2)) || status=1
 }
 
-guard rc 32768 1480 "$program" rc 32768
-guard ud 32768 1540 "$program" ud 32768
-guard engine 32768 750 "$program" engine 32768
+guard rc 32768 1400 "$program" rc 32768
+guard ud 32768 1650 "$program" ud 32768
+guard engine 32768 710 "$program" engine 32768
 # The endpoint's timers add a little, the more the slower it runs.
 guard endpoint_ud 10000 3500 "$endpoint" datagrams 10000
 excused=1000 guard endpoint_ring 10000 2600 "$endpoint" ring 10000
