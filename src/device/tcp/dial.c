@@ -27,6 +27,9 @@
 #define UNSENT_BYTES (256 * 1024)
 /* The death of an idle peer's host is noticed after 10 + 5 × 4 seconds. */
 enum { KEEPALIVE_IDLE_S = 10, KEEPALIVE_COUNT = 5, KEEPALIVE_INTERVAL_S = 4 };
+/* A card's QP outlasts any outage in which it sends nothing. This is as near as TCP comes: 2 hours.
+ */
+enum { PATIENT_COUNT = 120, PATIENT_INTERVAL_S = 60 };
 enum { UNHEARD_TRIES = 3, UNHEARD_MS = 1000 };
 
 struct listener {
@@ -221,6 +224,12 @@ bool stream_is_preferred(const struct stream *stream)
 			    ?: (int)node.number - (int)stream->node;
 
 	return (order < 0) == (stream->dialled_port != 0);
+}
+
+void stream_outlast_outages(const struct stream *stream)
+{
+	socket_set(stream->fd, IPPROTO_TCP, TCP_KEEPCNT, PATIENT_COUNT);
+	socket_set(stream->fd, IPPROTO_TCP, TCP_KEEPINTVL, PATIENT_INTERVAL_S);
 }
 
 bool stream_is_unheard(const struct stream *stream)

@@ -83,6 +83,8 @@ static void meet(struct tcp_conn *conn, struct stream *stream, uint32_t peer_non
 	if (stream_is_open(conn->stream) &&
 	    (peer_nonce != conn->peer_nonce || !stream_is_preferred(stream)))
 		return;
+	if (!stream->service)
+		stream_outlast_outages(stream);
 	stream_hold(&conn->stream, stream);
 	conn->peer_nonce = peer_nonce | 1;
 }

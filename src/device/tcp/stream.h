@@ -110,6 +110,8 @@ struct stream *stream_dial(const struct flow *flow, uint16_t port, uint32_t serv
 void stream_take_hello(struct stream *stream, const struct frame *hello, const char *payload);
 /* Crossed dials make two streams. Both ends prefer one, so that a reply can carry an ACK. */
 bool stream_is_preferred(const struct stream *stream);
+/* For a stream of connected QPs, whose own time-outs say when a peer is gone. */
+void stream_outlast_outages(const struct stream *stream);
 /* Whether the peer's kernel has stopped acknowledging, which that of a stopped process has not. */
 bool stream_is_unheard(const struct stream *stream);
 /* Has tcp_tick() called in a tenth of a second, under the node's lock. */
