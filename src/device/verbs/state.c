@@ -13,11 +13,12 @@ void qp_raise(struct qp *qp, enum ibv_event_type event)
 void qp_show_link(const struct qp *qp)
 {
 	struct flow flow;
-	bool has_peer = qp->link->is_wire && device_route(qp_device(qp), &qp->attr.ah_attr, &flow);
 
 	strncpy(qp->stats->link, qp->link->name, STATS_LINK_BYTES - 1);
-	strncpy(qp->stats->peer, has_peer ? gid_to_text(&flow.remote).text : "",
-		STATS_PEER_BYTES - 1);
+	if (qp->link->is_wire && device_route(qp_device(qp), &qp->attr.ah_attr, &flow))
+		strncpy(qp->stats->peer, gid_to_text(&flow.remote).text, STATS_PEER_BYTES - 1);
+	else
+		*qp->stats->peer = '\0';
 }
 
 void qp_set_state(struct qp *qp, enum ibv_qp_state state)
