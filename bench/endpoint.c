@@ -55,7 +55,7 @@ static inline void match(bool unexpected, long depth, long messages)
 }
 
 /* Callgrind counts from its entry to its exit. */
-static __attribute__((noinline)) void counted_matches(long messages)
+static __attribute__((noinline)) void counted_lap(long messages)
 {
 	match(false, 1, messages);
 }
@@ -87,7 +87,7 @@ static uint64_t count_misses(long messages)
 	post(false, 0);
 	match(false, 1, messages / 10);
 	before = ring_packets();
-	counted_matches(messages);
+	counted_lap(messages);
 	return (uint64_t)messages - (ring_packets() - before);
 }
 

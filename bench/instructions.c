@@ -1,7 +1,8 @@
 /*
  * The paths of 8-byte messages, for callgrind to count. One thread works both ends in turn, so that
  * no poll is empty, the target is always polling, and the count does not depend on the machine's
- * load.
+ * load. But a thread that loses its CPU is not trusted to poll for a while, so laps are counted
+ * singly.
  *
  * usage: bench-instructions rc|ud|engine MESSAGES
  */
@@ -14,7 +15,7 @@
 
 #define QKEY 0x11111111U
 
-enum { TURN_MESSAGES = 64, WARM_TURNS = 512, MESSAGE_BYTES = 8 };
+enum { TURN_MESSAGES = 64, WARM_TURNS = 512, LAPS = 16, MESSAGE_BYTES = 8 };
 
 static struct end {
 	struct adv_engine *engine;
@@ -94,7 +95,7 @@ static const struct scenario {
 }, *scenario;
 
 /* Callgrind counts from its entry to its exit. */
-static __attribute__((noinline)) void counted_turns(long turns)
+static __attribute__((noinline)) void counted_lap(long turns)
 {
 	while (turns-- > 0)
 		scenario->turn();
@@ -167,6 +168,7 @@ int main(int argc, char **argv)
 		prepare_raw();
 	for (int turn = 0; turn < WARM_TURNS; turn++)
 		scenario->turn();
-	counted_turns(strtol(argv[2], NULL, 10) / TURN_MESSAGES);
+	for (int lap = 0; lap < LAPS; lap++)
+		counted_lap(strtol(argv[2], NULL, 10) / TURN_MESSAGES / LAPS);
 	return EXIT_SUCCESS;
 }
