@@ -80,7 +80,7 @@ static void program_listens(void)
 	uint32_t handle = create();
 	uint8_t choice = next();
 
-	sim_listen(handle, SIM_PORT + (choice & 1), choice >> 1 & 3);
+	sim_listen(handle, choice & 8 ? AF_IB : AF_INET6, SIM_PORT + (choice & 1), choice >> 1 & 3);
 }
 
 static void program_connects(void)
@@ -109,7 +109,7 @@ static void program_acts(void)
 {
 	uint32_t handle = *any_slot();
 	struct rdma_ucm_conn_param param;
-	struct rdma_ucm_query_route_resp route;
+	struct rdma_ucm_query_addr_resp result;
 	struct ib_uverbs_qp_attr attr;
 
 	switch (next() % 8) {
@@ -133,7 +133,7 @@ static void program_acts(void)
 		sim_migrate(handle, next() & 1);
 		break;
 	case 6:
-		sim_query(handle, &route);
+		sim_query(handle, next() % 4, &result);
 		break;
 	default:
 		if (!sim_qp_attributes(handle, next() % 8, &attr))

@@ -14,7 +14,7 @@ set_tests_properties(cm.protocol PROPERTIES LABELS cm)
 
 add_library(cm-rig STATIC rig.c)
 target_link_libraries(cm-rig PUBLIC PkgConfig::CMOCKA PkgConfig::RDMACM)
-foreach(name connecting binding channel processes multicast)
+foreach(name connecting binding channel processes multicast gids)
   add_executable(cm-${name} ${name}.c)
   adverb_link_device(cm-${name} cm-rig Threads::Threads)
   set(labels cm)

@@ -82,7 +82,7 @@ static void run_for(uint64_t duration_ns)
 static void start_listener(uint16_t port_space, uint32_t backlog)
 {
 	assert_int_equal(sim_create(SERVER, port_space, 0, &listener), 0);
-	assert_int_equal(sim_listen(listener, SIM_PORT, backlog), 0);
+	assert_int_equal(sim_listen(listener, AF_INET6, SIM_PORT, backlog), 0);
 }
 
 static void start_client(uint16_t port_space, enum sim_address to)
@@ -152,7 +152,7 @@ TEST(request_has_the_standard_layout)
 	assert_memory_equal(mad + 16, "\0\x10\0\0\0\0\0\0", 8);
 	assert_memory_equal(body + 8, "\0\0\0\0\x01\x06\x1d\x2f", 8);
 	assert_memory_equal(body + 32, "\0\x01\x11\x02\0\0\0\x03\0\0\0\xa0", 12);
-	assert_memory_equal(body + 47, "\xa5\xff\xff\x56\xf0\xff\xff\xff\xff", 9);
+	assert_memory_equal(body + 47, "\xa5\xff\xff\x36\xf0\xff\xff\xff\xff", 9);
 	assert_memory_equal(body + 82, "\xff\xff\xc0\0\x02\x03", 6);
 	assert_memory_equal(body + 140, "\0\x40", 2);
 	assert_memory_equal(body + 154, "\0\0\xc0\0\x02\x01", 6);
@@ -386,23 +386,56 @@ TEST(a_host_that_is_connected_already_has_two_seconds_to_listen)
 	expect_event(CLIENT, CM_EVENT_REJECTED, CM_REJ_INVALID_SERVICE);
 }
 
-TEST(the_smaller_mtu_is_agreed_on)
+static uint32_t mtu_of(uint32_t handle)
 {
 	struct ib_uverbs_qp_attr attr;
 
-	start_listener(RDMA_PS_TCP, 0);
-	start_client(RDMA_PS_TCP, SIM_SMALL);
-	pass(CM_REQ);
+	assert_int_equal(sim_qp_attributes(handle, IBV_QPS_RTR, &attr), 0);
+	return attr.path_mtu;
+}
 
-	struct sim_datagram refusal = pass(CM_REJ);
-
-	sim_deliver(&refusal);
+static void agree_on(enum sim_address to, enum ibv_mtu mtu)
+{
+	start_client(RDMA_PS_TCP, to);
 	pass(CM_REQ);
 	server = expect_event(SERVER, CM_EVENT_CONNECT_REQUEST, 0).id;
 	assert_int_equal(sim_accept(server, &server_offer), 0);
 	pass(CM_REP);
-	assert_int_equal(sim_qp_attributes(client, IBV_QPS_RTR, &attr), 0);
-	assert_int_equal(attr.path_mtu, IBV_MTU_1024);
+	expect_event(CLIENT, CM_EVENT_CONNECT_RESPONSE, 0);
+	assert_int_equal(mtu_of(client), mtu);
+	assert_int_equal(mtu_of(server), mtu);
+}
+
+TEST(the_smaller_mtu_is_agreed_on)
+{
+	start_listener(RDMA_PS_TCP, 0);
+	agree_on(SIM_SMALL, IBV_MTU_1024);
+	agree_on(SIM_JUMBO, IBV_MTU_4096);
+}
+
+TEST(a_server_of_another_make_gets_an_mtu_that_any_ethernet_carries)
+{
+	start_client(RDMA_PS_TCP, SIM_REMOTE);
+
+	struct cm_message request = peek(CM_REQ), reply = exchange_response(&request, CM_REP);
+
+	assert_int_equal(request.mtu, IBV_MTU_1024);
+	reply.sender_id = 1;
+	inject_from(SIM_REMOTE, &reply);
+	assert_int_equal(mtu_of(client), IBV_MTU_1024);
+}
+
+TEST(a_client_of_another_make_with_too_large_an_mtu_is_refused_aloud)
+{
+	struct cm_message request = remote_request(1);
+	struct flow flow = sim_flow(SIM_SMALL, SIM_REMOTE);
+
+	start_listener(RDMA_PS_TCP, 0);
+	request.receiver_ip = request.receiver_gid = flow.local;
+	request.mtu = IBV_MTU_4096;
+	sim_inject(&flow, &request);
+	assert_int_equal(peek(CM_REJ).status, CM_REJ_INVALID_MTU);
+	assert_non_null(strstr(sim.told ?: "", "the same MTU"));
 }
 
 static void expect_refusal(const struct cm_message *request, uint16_t reason)
@@ -615,6 +648,8 @@ int main(void)
 		CASE(a_listener_that_is_a_moment_late_is_found),
 		CASE(a_host_that_is_connected_already_has_two_seconds_to_listen),
 		CASE(the_smaller_mtu_is_agreed_on),
+		CASE(a_server_of_another_make_gets_an_mtu_that_any_ethernet_carries),
+		CASE(a_client_of_another_make_with_too_large_an_mtu_is_refused_aloud),
 		CASE(bad_requests_are_refused_with_their_reasons),
 		CASE(only_the_peer_can_end_a_connection),
 		CASE(a_flood_stops_at_the_backlog),

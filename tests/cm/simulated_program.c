@@ -45,28 +45,27 @@ int sim_destroy(uint32_t handle)
 	return RUN(DESTROY_ID, in);
 }
 
-int sim_listen(uint32_t handle, uint16_t port, uint32_t backlog)
+int sim_listen(uint32_t handle, sa_family_t family, uint16_t port, uint32_t backlog)
 {
-	struct rdma_ucm_bind_ip bind = {
-		.addr = { .sin6_family = AF_INET6, .sin6_port = htons(port) }, .id = handle
-	};
+	struct cm_address any = { .port = port, .family = family };
+	struct rdma_ucm_bind bind = { .id = handle };
 	struct rdma_ucm_listen listen = { .id = handle, .backlog = backlog };
-	int error = RUN(BIND_IP, bind);
 
-	return error ? error : RUN(LISTEN, listen);
+	bind.addr_size = address_export(&any, &bind.addr);
+	return RUN(BIND, bind) ?: RUN(LISTEN, listen);
 }
 
 int sim_resolve(uint32_t handle, enum sim_address from, enum sim_address to, uint16_t port)
 {
 	struct cm_address source = { .ip = sim_ip(from), .family = AF_INET };
 	struct cm_address destination = { .ip = sim_ip(to), .port = port, .family = AF_INET };
-	struct rdma_ucm_resolve_ip address = { .id = handle };
+	struct rdma_ucm_resolve_addr address = { .id = handle };
 	struct rdma_ucm_resolve_route route = { .id = handle };
 
-	address_export(&source, &address.src_addr);
-	address_export(&destination, &address.dst_addr);
+	address.src_size = address_export(&source, &address.src_addr);
+	address.dst_size = address_export(&destination, &address.dst_addr);
 
-	int error = RUN(RESOLVE_IP, address);
+	int error = RUN(RESOLVE_ADDR, address);
 
 	return error ? error : RUN(RESOLVE_ROUTE, route);
 }
@@ -119,11 +118,11 @@ int sim_qp_attributes(uint32_t handle, uint32_t state, struct ib_uverbs_qp_attr 
 	return RUN(INIT_QP_ATTR, in);
 }
 
-int sim_query(uint32_t handle, struct rdma_ucm_query_route_resp *route)
+int sim_query(uint32_t handle, uint32_t option, struct rdma_ucm_query_addr_resp *result)
 {
-	struct rdma_ucm_query in = { .response = (uintptr_t)route, .id = handle };
+	struct rdma_ucm_query in = { (uintptr_t)result, handle, option };
 
-	return RUN(QUERY_ROUTE, in);
+	return RUN(QUERY, in);
 }
 
 int sim_event(int channel, struct rdma_ucm_event_resp *event)

@@ -4,6 +4,7 @@
 #include "device/cm/host.h"
 #include "device/cm/timer.h"
 #include "device/roce/interfaces.h"
+#include "device/verbs/retry.h"
 
 #include <assert.h>
 
@@ -118,6 +119,26 @@ bool device_is_shown(const struct device *device)
 int device_find_gid(const struct device *device, const union ibv_gid *gid)
 {
 	return gid_equal(&device->gids[0], gid) ? 0 : -1;
+}
+
+/* This host has no adv0. */
+uint16_t device_lid_of(const union ibv_gid *gid)
+{
+	(void)gid;
+	return 0;
+}
+
+uint8_t device_route(const struct device *device, const struct ibv_ah_attr *path, struct flow *flow)
+{
+	(void)device;
+	(void)path;
+	(void)flow;
+	return 0;
+}
+
+void retry_tell(const char *format, ...)
+{
+	sim.told = format;
 }
 
 void interfaces_refresh(void)

@@ -21,6 +21,7 @@ struct sim {
 	uint64_t now_ns, alarm_ns, random;
 	struct cm_channel channels[2];
 	bool readable[2];
+	const char *told; /* the format of the last line for the user */
 	int locks, listeners, watched;
 	uint32_t queued; /* what does not fit is lost */
 	struct sim_datagram queue[SIM_QUEUE];
@@ -47,7 +48,7 @@ void sim_inject(const struct flow *flow, const struct cm_message *message);
 int sim_command(struct cm_channel *channel, uint32_t command, const void *in, size_t length);
 int sim_create(int channel, uint16_t port_space, enum ibv_qp_type type, uint32_t *handle);
 int sim_destroy(uint32_t handle);
-int sim_listen(uint32_t handle, uint16_t port, uint32_t backlog);
+int sim_listen(uint32_t handle, sa_family_t family, uint16_t port, uint32_t backlog);
 /* Both address and route; their two events are left waiting. */
 int sim_resolve(uint32_t handle, enum sim_address from, enum sim_address to, uint16_t port);
 int sim_connect(uint32_t handle, const struct rdma_ucm_conn_param *param);
@@ -57,5 +58,5 @@ int sim_reject(uint32_t handle, uint8_t length);
 int sim_disconnect(uint32_t handle);
 int sim_migrate(uint32_t handle, int channel);
 int sim_qp_attributes(uint32_t handle, uint32_t state, struct ib_uverbs_qp_attr *attr);
-int sim_query(uint32_t handle, struct rdma_ucm_query_route_resp *route);
+int sim_query(uint32_t handle, uint32_t option, struct rdma_ucm_query_addr_resp *result);
 int sim_event(int channel, struct rdma_ucm_event_resp *event);

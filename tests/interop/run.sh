@@ -133,6 +133,9 @@ for row in "${cases[@]}"; do
 		fi
 		pair_choose_port
 		rm -f server client
+		# Linux as the server takes any MTU that it is asked for, so ours is then the larger.
+		[[ $name == rping && $server == linux ]] && mtu=9000 || mtu=${INTEROP_MTU:-1500}
+		ip link set near mtu "$mtu"
 		if run_case "$server" "$server_command" "${client_command:-$server_command ADDRESS}" &&
 			grep -qE -- "$proof" client && ! grep -q 'invalid data' server client; then
 			echo "ok       $name, served by $server"

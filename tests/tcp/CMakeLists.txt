@@ -15,7 +15,8 @@ endforeach()
 
 # The rest runs other people's programs, into which a sanitized device cannot be preloaded.
 if(NOT ADVERB_SANITIZE)
-  foreach(case no_flags choice_of_link nat causes causes_by_wire local_link own_interface top)
+  foreach(case no_flags verbs_provider choice_of_link nat both_behind_nat causes causes_by_wire
+          local_link own_interface top)
     add_hosted_test(tcp.${case} "tcp;programs" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/hosts.sh ${case})
   endforeach()
 endif()

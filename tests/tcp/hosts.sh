@@ -49,6 +49,24 @@ no_flags() {
 	(($(datagrams) == 0)) || fail "adv0 has used UDP"
 }
 
+# libfabric names adv0, and each GID of IPv6, by AF_IB.
+verbs_provider() {
+	local domain domains pingpong=("${run[@]}" fi_pingpong -p verbs -e msg -c -I 5 -S 8)
+
+	domains=$("${run[@]}" fi_info -p verbs -t FI_EP_MSG | awk '$1 == "domain:" && !/-xrc/ { print $2 }' | sort -u)
+	grep -qx adv0 <<<"$domains" || fail "it offers only $domains"
+	for domain in $domains; do
+		pair_choose_port
+		pair_start_server "${pingpong[@]}" -d "$domain" -B "$pair_port"
+		pair_run_client "${pingpong[@]}" -d "$domain" -P "$pair_port" 127.0.0.1
+		expect client '^8 +5 +=5 '
+	done
+	pair_choose_port
+	pair_start_server "${pingpong[@]}" -d adv0 -B "$pair_port"
+	pair_run_client "${far[@]}" "${pingpong[@]}" -d adv0 -P "$pair_port" 192.0.2.1
+	expect client '^8 +5 +=5 '
+}
+
 # A rule of routing stands for a firewall: no response from those ports leaves.
 drop_our_ports() {
 	local host
@@ -90,6 +108,22 @@ causes() {
 	drop_our_ports
 	between '' '' ibv_rc_pingpong -e -n 5 && fail "the firewall let a request through"
 	expect client '^adverb: QP .* does not respond: no packet comes back'
+}
+
+# Each host has a private address for which the other has no route, and meets the other at a third.
+both_behind_nat() {
+	local link=0 host
+
+	unset ADVERB_TIMEOUT_SCALE
+	for host in '' "${far[*]}"; do
+		$host ip link add inner up type veth peer name outer
+		$host ip link set outer up
+		$host ip address add "10.$((++link)).0.2/24" dev inner
+		$host ip route add default dev inner
+		$host ip route add unreachable 10.0.0.0/8
+	done
+	between '' '' ibv_rc_pingpong -g 0 -e -n 5 && fail "a request got through"
+	expect client '^adverb: QP .* at 10.1.0.2, .*private address .* behind NAT'
 }
 
 # Neither a port nor a packet, and yet the connection manager serves this host.

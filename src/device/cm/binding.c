@@ -22,7 +22,7 @@ static uint32_t lock_count;
 
 static uint32_t service_of(const struct cm_id *id)
 {
-	return binding_service(id->port_space, id->source.port);
+	return binding_service(id->source.port_space, id->source.port);
 }
 
 /* The two errors are Linux's. */
@@ -102,15 +102,17 @@ static int take_any_port(struct cm_id *id, bool passing)
 	return EADDRNOTAVAIL;
 }
 
-static int find_device(const struct cm_address *address, struct device **device)
+static int find_device(struct cm_address *address, struct device **device)
 {
 	interfaces_refresh();
 
 	union ibv_gid gid = address_gid(&address->ip);
 
-	*device = address_owner(&gid, address->scope);
+	*device = address->family == AF_IB ? address_find_device(&gid, false)
+					   : address_owner(&gid, address->scope);
 	if (!*device)
 		return EADDRNOTAVAIL;
+	address->scope = address_make(&address->ip, 0, (*device)->ifindex).scope;
 	return device_is_shown(*device) ? 0 : ENODEV;
 }
 
@@ -127,21 +129,32 @@ static bool leaves_device_open(const struct cm_id *id, const struct cm_address *
 	       (!address->port && !id_is_datagram(id) && gid_equal(&address->ip, &loopback.ip));
 }
 
-int binding_make(struct cm_id *id, const struct cm_address *address, bool passing)
+/* As in Linux, an id of RDMA_PS_IB may take a port of TCP's space or of UDP's. */
+static bool may_enter(const struct cm_id *id, uint16_t port_space)
 {
+	return port_space == id->port_space ||
+	       (id->port_space == RDMA_PS_IB &&
+		(port_space == RDMA_PS_TCP || port_space == RDMA_PS_UDP));
+}
+
+int binding_make(struct cm_id *id, const struct cm_address *given, bool passing)
+{
+	struct cm_address address = *given;
 	struct device *device = NULL;
 
-	if (id->state != CM_IDLE)
+	address.port_space = address.port_space ?: id->port_space;
+	if (id->state != CM_IDLE || !may_enter(id, address.port_space))
 		return EINVAL;
 
-	int error = leaves_device_open(id, address) ? 0 : find_device(address, &device);
+	int error = leaves_device_open(id, &address) ? 0 : find_device(&address, &device);
 
 	if (error)
 		return error;
 	if (!id->one_family_given)
-		id->one_family = address->family == AF_INET || host_binds_ipv6_only();
-	id->source = *address;
-	error = address->port ? take_given_port(id) : take_any_port(id, passing);
+		id->one_family = address.family == AF_INET ||
+				 (address.family == AF_INET6 && host_binds_ipv6_only());
+	id->source = address;
+	error = address.port ? take_given_port(id) : take_any_port(id, passing);
 	if (error) {
 		id->source = (struct cm_address){ 0 };
 		return error;
@@ -215,6 +228,8 @@ void binding_forget(struct cm_id *id)
 
 static bool takes(const struct cm_id *listener, const struct cm_address *address)
 {
+	if ((listener->source.family == AF_IB) != (address->family == AF_IB))
+		return false;
 	if (!address_is_wildcard(&listener->source))
 		return address_equal(&listener->source, address);
 	return !listener->one_family || listener->source.family == address->family;

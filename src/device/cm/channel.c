@@ -41,15 +41,27 @@ struct cm_event *channel_post(struct cm_id *id, enum cm_event_type type, int sta
 	return event;
 }
 
-static void describe_datagram(struct rdma_ucm_ud_param *param, const struct cm_message *message)
+/* Returns its length. */
+static uint8_t copy_private_data(uint8_t *data, const struct cm_id *id,
+				 const struct cm_message *message)
+{
+	uint8_t opening_bytes = id_opening_bytes(id, message->kind);
+
+	memcpy(mempcpy(data, message->opening, opening_bytes), message->private_data,
+	       cm_private_bytes(message->kind));
+	return opening_bytes + cm_private_bytes(message->kind);
+}
+
+static void describe_datagram(struct rdma_ucm_ud_param *param, const struct cm_id *id,
+			      const struct cm_message *message)
 {
 	param->qp_num = message->qp_num;
 	param->qkey = message->qkey;
-	param->private_data_len = cm_private_bytes(message->kind);
-	memcpy(param->private_data, message->private_data, param->private_data_len);
+	param->private_data_len = copy_private_data(param->private_data, id, message);
 }
 
-static void describe_connection(struct rdma_ucm_conn_param *param, const struct cm_message *message)
+static void describe_connection(struct rdma_ucm_conn_param *param, const struct cm_id *id,
+				const struct cm_message *message)
 {
 	param->qp_num = message->qp_num;
 	/* A program may hand these back to rdma_accept, which refuses more than the device has. */
@@ -59,16 +71,15 @@ static void describe_connection(struct rdma_ucm_conn_param *param, const struct 
 	param->retry_count = message->retry_count;
 	param->rnr_retry_count = message->rnr_retry_count;
 	param->srq = message->srq;
-	param->private_data_len = cm_private_bytes(message->kind);
-	memcpy(param->private_data, message->private_data, param->private_data_len);
+	param->private_data_len = copy_private_data(param->private_data, id, message);
 }
 
 void channel_describe(struct cm_event *event, const struct cm_message *message)
 {
 	if (event && id_is_datagram(event->id))
-		describe_datagram(&event->report.param.ud, message);
+		describe_datagram(&event->report.param.ud, event->id, message);
 	else if (event)
-		describe_connection(&event->report.param.conn, message);
+		describe_connection(&event->report.param.conn, event->id, message);
 }
 
 void channel_discard(struct cm_event *event)

@@ -24,9 +24,8 @@ struct call {
 	union arguments {
 		struct rdma_ucm_create_id create_id;
 		struct rdma_ucm_destroy_id destroy_id;
-		struct rdma_ucm_bind_ip bind_ip;
 		struct rdma_ucm_bind bind;
-		struct rdma_ucm_resolve_ip resolve_ip;
+		struct rdma_ucm_resolve_addr resolve_addr;
 		struct rdma_ucm_resolve_route resolve_route;
 		struct rdma_ucm_query query;
 		struct rdma_ucm_connect connect;
@@ -39,13 +38,14 @@ struct call {
 		struct rdma_ucm_set_option set_option;
 		struct rdma_ucm_notify notify;
 		struct rdma_ucm_migrate_id migrate_id;
-		struct rdma_ucm_join_ip_mcast join;
+		struct rdma_ucm_join_mcast join;
 		struct write_event write_event;
 	} in;
 	union results {
 		struct rdma_ucm_create_id_resp create_id;
 		struct rdma_ucm_destroy_id_resp destroy_id;
-		struct rdma_ucm_query_route_resp route;
+		struct rdma_ucm_query_addr_resp ends;
+		struct path_report path;
 		struct ib_uverbs_qp_attr qp_attr;
 		struct rdma_ucm_event_resp event;
 		struct rdma_ucm_migrate_resp migrate_id;
@@ -82,41 +82,23 @@ static int destroy_id(struct call *call)
 	return 0;
 }
 
-static int bind_to(struct cm_id *id, const void *given)
+static int bind_id(struct call *call)
 {
-	struct sockaddr_in6 copy;
 	struct cm_address address;
 
-	memcpy(&copy, given, sizeof(copy));
-
-	int error = address_import(&address, &copy);
-
-	return error ? error : binding_make(id, &address, false);
+	return address_import(&address, &call->in.bind.addr)
+		       ?: binding_make(call->id, &address, false);
 }
 
-static int bind_ip(struct call *call)
+static int resolve_addr(struct call *call)
 {
-	return bind_to(call->id, &call->in.bind_ip.addr);
-}
-
-/* librdmacm tries AF_IB here once. When that is refused it keeps to the commands for IP. */
-static int bind_any_family(struct call *call)
-{
-	return bind_to(call->id, &call->in.bind.addr);
-}
-
-static int resolve_ip(struct call *call)
-{
-	const struct rdma_ucm_resolve_ip *in = &call->in.resolve_ip;
+	const struct rdma_ucm_resolve_addr *in = &call->in.resolve_addr;
 	struct cm_address source, destination;
 	int error = address_import(&destination, &in->dst_addr);
 
-	if (!error && in->src_addr.sin6_family)
+	if (!error && in->src_size)
 		error = address_import(&source, &in->src_addr);
-	if (error)
-		return error;
-	return path_resolve_address(call->id, in->src_addr.sin6_family ? &source : NULL,
-				    &destination);
+	return error ?: path_resolve_address(call->id, in->src_size ? &source : NULL, &destination);
 }
 
 static int resolve_route(struct call *call)
@@ -124,9 +106,16 @@ static int resolve_route(struct call *call)
 	return path_resolve_route(call->id);
 }
 
-static int query_route(struct call *call)
+static int query(struct call *call)
 {
-	path_describe(call->id, &call->out.route);
+	uint32_t option = call->in.query.option;
+
+	if (option == RDMA_USER_CM_QUERY_PATH)
+		path_describe(call->id, &call->out.path);
+	else if (option == RDMA_USER_CM_QUERY_ADDR || option == RDMA_USER_CM_QUERY_GID)
+		path_describe_ends(call->id, option == RDMA_USER_CM_QUERY_GID, &call->out.ends);
+	else
+		return ENOSYS;
 	return 0;
 }
 
@@ -302,7 +291,10 @@ static int write_event(struct call *call)
 	.optional_bytes =       \
 		sizeof(((union results *)0)->result) - offsetof(union results, result.field)
 
-/* What is missing here fails with ENOSYS as on a device that lacks it. */
+/*
+ * What is missing here fails with ENOSYS as on a device that lacks it. librdmacm leaves the
+ * commands that know only IP once it has bound to AF_IB, which it tries first.
+ */
 static const struct command {
 	int (*run)(struct call *call);
 	size_t id_at, response_at, response_bytes, optional_bytes;
@@ -310,11 +302,11 @@ static const struct command {
 	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, RESPONDS(create_id, create_id) },
 	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, ON_ID(destroy_id),
 					  RESPONDS(destroy_id, destroy_id) },
-	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, ON_ID(bind_ip) },
-	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, ON_ID(resolve_ip) },
+	[RDMA_USER_CM_CMD_BIND] = { bind_id, ON_ID(bind) },
+	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = { resolve_addr, ON_ID(resolve_addr) },
 	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, ON_ID(resolve_route) },
-	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, ON_ID(query), RESPONDS(query, route),
-					   MAY_LACK(route, ibdev_index) },
+	[RDMA_USER_CM_CMD_QUERY] = { query, ON_ID(query), RESPONDS(query, ends),
+				     MAY_LACK(ends, ibdev_index) },
 	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, ON_ID(connect) },
 	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, ON_ID(listen) },
 	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, ON_ID(accept) },
@@ -326,10 +318,9 @@ static const struct command {
 					 MAY_LACK(event, reserved) },
 	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, ON_ID(set_option) },
 	[RDMA_USER_CM_CMD_NOTIFY] = { notify, ON_ID(notify) },
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, ON_ID(join), RESPONDS(join, create_id) },
+	[RDMA_USER_CM_CMD_JOIN_MCAST] = { join_group, ON_ID(join), RESPONDS(join, create_id) },
 	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, RESPONDS(destroy_id, destroy_id) },
 	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, RESPONDS(migrate_id, migrate_id) },
-	[RDMA_USER_CM_CMD_BIND] = { bind_any_family, ON_ID(bind) },
 	[COMMAND_WRITE_EVENT] = { write_event, ON_ID(write_event) },
 };
 

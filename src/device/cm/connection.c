@@ -8,9 +8,10 @@
 
 #define MAX_RETRY_COUNT 7U
 
-static bool fits(enum cm_kind kind, const struct rdma_ucm_conn_param *param)
+static bool fits(const struct cm_id *id, enum cm_kind kind, const struct rdma_ucm_conn_param *param)
 {
-	return param->valid && param->private_data_len <= cm_private_bytes(kind);
+	return param->valid &&
+	       param->private_data_len <= id_opening_bytes(id, kind) + cm_private_bytes(kind);
 }
 
 /* Composes a request or a reply, which offers the program's QP. */
@@ -18,6 +19,7 @@ static struct cm_message offer(struct cm_id *id, enum cm_kind kind,
 			       const struct rdma_ucm_conn_param *param)
 {
 	struct cm_message message = exchange_compose(id, kind);
+	size_t opening_bytes = min_u64(id_opening_bytes(id, kind), param->private_data_len);
 
 	message.qp_num = id->qp_num = param->qp_num & NUMBER_MASK;
 	message.responder_resources = id->responder_resources = param->responder_resources;
@@ -26,22 +28,30 @@ static struct cm_message offer(struct cm_id *id, enum cm_kind kind,
 	message.flow_control = !!param->flow_control;
 	message.rnr_retry_count = (uint8_t)min_u32(param->rnr_retry_count, MAX_RETRY_COUNT);
 	message.srq = !!param->srq;
-	memcpy(message.private_data, param->private_data, param->private_data_len);
+	message.offered_mtu = id->mtu;
+	memcpy(message.opening, param->private_data, opening_bytes);
+	memcpy(message.private_data, param->private_data + opening_bytes,
+	       param->private_data_len - opening_bytes);
 	return message;
 }
 
 static void add_path(struct cm_message *request, const struct cm_id *id)
 {
-	request->service = binding_service(id->port_space, id->destination.port);
-	request->has_addresses = true;
+	request->service = binding_service(id->destination.port_space ?: id->source.port_space,
+					   id->destination.port);
+	request->has_addresses = id->source.family != AF_IB;
 	request->sender_ip = id->source.ip;
 	request->sender_port = id->source.port;
 	request->receiver_ip = id->destination.ip;
-	request->sender_gid = id->flow.local;
-	request->receiver_gid = id->flow.remote;
+	request->sender_gid = address_gid(&id->source.ip);
+	request->receiver_gid = address_gid(&id->destination.ip);
+	request->receiver_lid = path_lid(id, &id->destination);
+	if (!request->receiver_lid && request->kind == CM_REQ)
+		request->receiver_lid = PERMISSIVE_LID;
 	request->traffic_class = id->flow.traffic_class;
 	request->hop_limit = id->flow.hop_limit;
-	request->mtu = id->mtu;
+	/* Linux accepts any MTU, and then cannot send. This one fits every Ethernet. */
+	request->mtu = (uint8_t)min_u32(id->mtu, IBV_MTU_1024);
 	request->ack_timeout = id->ack_timeout;
 	request->retry_count = id->retry_count;
 }
@@ -50,7 +60,8 @@ int connection_connect(struct cm_id *id, const struct rdma_ucm_conn_param *param
 {
 	enum cm_kind kind = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ;
 
-	if (id->state != CM_ROUTE_RESOLVED || !fits(kind, param) || id->qp_type == IBV_QPT_XRC_RECV)
+	if (id->state != CM_ROUTE_RESOLVED || !fits(id, kind, param) ||
+	    id->qp_type == IBV_QPT_XRC_RECV)
 		return EINVAL;
 
 	int error = host_start();
@@ -77,12 +88,13 @@ int connection_accept(struct cm_id *id, const struct rdma_ucm_conn_param *param)
 {
 	enum cm_kind kind = id_is_datagram(id) ? CM_SIDR_REP : CM_REP;
 
-	if ((id->state != CM_REQ_RECEIVED && id->state != CM_SIDR_RECEIVED) || !fits(kind, param))
+	if ((id->state != CM_REQ_RECEIVED && id->state != CM_SIDR_RECEIVED) ||
+	    !fits(id, kind, param))
 		return EINVAL;
 
 	struct cm_message reply = offer(id, kind, param);
 
-	reply.service = binding_service(id->port_space, id->source.port);
+	reply.service = binding_service(id->source.port_space, id->source.port);
 	reply.qkey = CM_DATAGRAM_QKEY;
 	if (id->qp_type == IBV_QPT_XRC_RECV) {
 		reply.xrc_qp_num = reply.qp_num;

@@ -143,7 +143,7 @@ bool exchange_teardown(const struct cm_id *id, struct cm_message *message)
 	message->subject = teardown->subject;
 	message->status = teardown->status;
 	if (teardown->kind == CM_SIDR_REP)
-		message->service = binding_service(id->port_space, id->source.port);
+		message->service = binding_service(id->source.port_space, id->source.port);
 	if (teardown->kind == CM_DREQ) {
 		message->qp_num = id->remote_qp_num;
 		message->transaction = node_random();

@@ -71,8 +71,8 @@ struct cm_id {
 	uint32_t backlog; /* how many more requests may wait */
 	struct membership *memberships;
 
-	/* The path, and what the two ends agree on for their QPs. */
-	struct flow flow;
+	struct flow flow; /* the IP addresses between which its messages go */
+	/* What the two ends agree on for their QPs. */
 	uint32_t remote_id, qp_num, remote_qp_num, send_psn, receive_psn;
 	uint8_t mtu, ack_timeout, retry_count, rnr_retry_count;
 	uint8_t responder_resources, initiator_depth;
@@ -106,6 +106,12 @@ static inline uint32_t id_peer_key(const struct cm_id *id)
 static inline bool id_is_datagram(const struct cm_id *id)
 {
 	return id->qp_type == IBV_QPT_UD;
+}
+
+/* Under AF_IB the opening of a request's private data is the program's too. */
+static inline uint8_t id_opening_bytes(const struct cm_id *id, enum cm_kind kind)
+{
+	return id->source.family == AF_IB && cm_is_request(kind) ? CM_OPENING_BYTES : 0;
 }
 
 static inline bool id_has_peer(const struct cm_id *id)

@@ -10,7 +10,7 @@
 static const uint8_t preamble[] = { 1, 7, 2, 3 };
 
 /* The IP header of annex A11. An IPv4 address stands at the end of its 16 bytes, after zeros. */
-enum { IP_VERSION_AT = 1, IP_PORT_AT = 2, IP_SENDER_AT = 4, IP_RECEIVER_AT = 20, IP_BYTES = 36 };
+enum { IP_VERSION_AT = 1, IP_PORT_AT = 2, IP_SENDER_AT = 4, IP_RECEIVER_AT = 20 };
 
 /* A run of bits after the header: a member of the message or, if `size` is 0, a constant. */
 struct field {
@@ -37,6 +37,7 @@ struct field {
 
 static const struct field req[] = {
 	FIELD(sender_id, 0, 0, 32),
+	FIELD(offered_mtu, 4, 0, 4),
 	FIELD(service, 8, 0, 64),
 	FIELD(guid, 16, 0, 64),
 	FIELD(qp_num, 32, 0, 24),
@@ -55,7 +56,7 @@ static const struct field req[] = {
 	FIELD(srq, 51, 4, 1),
 	FIELD(extended_transport, 51, 5, 3),
 	CONSTANT(PERMISSIVE_LID, 52, 0, 16),
-	CONSTANT(PERMISSIVE_LID, 54, 0, 16),
+	FIELD(receiver_lid, 54, 0, 16),
 	FIELD(sender_gid, 56, 0, 128),
 	FIELD(receiver_gid, 72, 0, 128),
 	CONSTANT(IBV_RATE_MAX, 91, 2, 6),
@@ -82,6 +83,7 @@ static const struct field rep[] = {
 	FIELD(flow_control, 26, 7, 1),
 	FIELD(rnr_retry_count, 27, 0, 3),
 	FIELD(srq, 27, 3, 1),
+	FIELD(offered_mtu, 27, 4, 4),
 	FIELD(guid, 28, 0, 64),
 };
 
@@ -93,6 +95,7 @@ static const struct field dreq[] = { BOTH_IDS, FIELD(qp_num, 8, 0, 24) };
 static const struct field sidr_req[] = {
 	FIELD(sender_id, 0, 0, 32),
 	CONSTANT(FULL_PKEY, 4, 0, 16),
+	FIELD(receiver_lid, 6, 0, 16),
 	FIELD(service, 8, 0, 64),
 };
 
@@ -120,14 +123,14 @@ static const struct layout {
 	uint8_t addresses_at; /* 0 for none */
 	uint8_t private_at; /* 0 for none; it runs to the end */
 } layouts[CM_KINDS] = {
-	[CM_REQ] = { ALL(req), 140, 140 + IP_BYTES },
+	[CM_REQ] = { ALL(req), 140, 140 + CM_OPENING_BYTES },
 	[CM_MRA] = { ALL(mra), 0, 0 },
 	[CM_REJ] = { ALL(rej), 0, 84 },
 	[CM_REP] = { ALL(rep), 0, 36 },
 	[CM_RTU] = { ALL(ids_alone), 0, 0 },
 	[CM_DREQ] = { ALL(dreq), 0, 0 },
 	[CM_DREP] = { ALL(ids_alone), 0, 0 },
-	[CM_SIDR_REQ] = { ALL(sidr_req), 16, 16 + IP_BYTES },
+	[CM_SIDR_REQ] = { ALL(sidr_req), 16, 16 + CM_OPENING_BYTES },
 	[CM_SIDR_REP] = { ALL(sidr_rep), 0, 96 },
 };
 
@@ -224,6 +227,7 @@ static void get_addresses(const uint8_t *header, struct cm_message *message)
 {
 	int version = header[IP_VERSION_AT] >> 4;
 
+	memcpy(message->opening, header, CM_OPENING_BYTES);
 	if (header[0] || (version != 4 && version != 6))
 		return;
 	memcpy(message->sender_ip.raw, header + IP_SENDER_AT, 16);
@@ -250,6 +254,8 @@ void cm_encode(const struct cm_message *message, uint8_t mad[MAD_BYTES])
 	put_fields(body, message, additional_fields(message));
 	if (layout->addresses_at && message->has_addresses)
 		put_addresses(body + layout->addresses_at, message);
+	else if (layout->addresses_at)
+		memcpy(body + layout->addresses_at, message->opening, CM_OPENING_BYTES);
 	memcpy(body + layout->private_at, message->private_data, cm_private_bytes(message->kind));
 }
 

@@ -28,6 +28,7 @@ enum cm_transport { CM_RC = 0, CM_UC = 1, CM_EXTENDED = 3 };
 #define CM_EXTENDED_XRC 1
 
 #define CM_MAX_PRIVATE_BYTES 196
+#define CM_OPENING_BYTES 36
 
 /* Any message. A field that its kind lacks is zero, and no field exceeds its width on the wire. */
 struct cm_message {
@@ -40,19 +41,28 @@ struct cm_message {
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
 	uint8_t flow_control, srq, transport, extended_transport;
 	uint8_t mtu, traffic_class, hop_limit, ack_timeout;
+	/* Ours, in reserved bits: the most that a REQ's sender can do, and what a REP's takes. */
+	uint8_t offered_mtu;
 	uint8_t response_timeout; /* 4.096 µs times two to this power */
 	uint8_t subject;
 	uint16_t status;
+	uint16_t receiver_lid; /* of a port of adv0, which SIDR_REQ has in reserved bits */
 	union ibv_gid sender_gid, receiver_gid;
-	/* A request's private data opens with the addresses that the program gave. */
+	/* A request's private data opens with IP addresses or, under AF_IB, with any bytes. */
+	uint8_t opening[CM_OPENING_BYTES];
 	bool has_addresses;
 	union ibv_gid sender_ip, receiver_ip;
 	uint16_t sender_port;
 	uint8_t private_data[CM_MAX_PRIVATE_BYTES];
 };
 
-/* How much private data a program can send, and always receives, with this kind. */
+/* How much private data a program can send, and always receives, after any opening. */
 uint8_t cm_private_bytes(enum cm_kind kind);
+
+static inline bool cm_is_request(enum cm_kind kind)
+{
+	return kind == CM_REQ || kind == CM_SIDR_REQ;
+}
 
 void cm_encode(const struct cm_message *message, uint8_t mad[MAD_BYTES]);
 

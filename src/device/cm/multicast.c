@@ -1,4 +1,4 @@
-/* Joining a multicast group. On RoCE nobody has to be asked: the IP address is the group's GID. */
+/* Joining a multicast group. Nobody has to be asked: the address is the group's GID. */
 #include "device/cm/multicast.h"
 
 #include "device/cm/path.h"
@@ -15,11 +15,12 @@ struct membership {
 
 static void describe(struct cm_id *id, const union ibv_gid *group, struct rdma_ucm_ud_param *param)
 {
-	union ibv_gid source = address_gid(&id->source.ip);
-
 	path_address_vector(id, &param->ah_attr);
 	memcpy(param->ah_attr.grh.dgid, group->raw, sizeof(group->raw));
-	param->ah_attr.grh.sgid_index = (uint8_t)device_find_gid(id->device, &source);
+	if (!device_is_roce(id->device))
+		param->ah_attr.dlid = (uint16_t)(FIRST_MULTICAST_LID +
+						 be64toh(group->global.interface_id) %
+							 (PERMISSIVE_LID - FIRST_MULTICAST_LID));
 	param->qp_num = MULTICAST_QP;
 	param->qkey = CM_DATAGRAM_QKEY;
 }

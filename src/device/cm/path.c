@@ -5,23 +5,40 @@
 #include "device/cm/host.h"
 #include "device/roce/interfaces.h"
 
-#define EXACTLY 2 /* a path record's selector */
+#define EXACTLY (2 << 6) /* a path record's selector */
 #define NO_KERNEL_INDEX UINT32_MAX /* librdmacm then finds the device by its GUID */
 
-static int find_path(struct cm_id *id)
+bool path_on_fabric(const union ibv_gid *gid, struct flow *flow)
+{
+	const struct device *adv0 = devices_first();
+	struct ibv_ah_attr path = { .grh.dgid = *gid, .is_global = 1 };
+
+	path.dlid = device_lid_of(gid);
+	return !device_is_roce(adv0) && device_route(adv0, &path, flow);
+}
+
+/* The QPs take adv0, and the messages go between the two hosts' own addresses. */
+static int take_fabric(struct cm_id *id, const struct flow *flow)
+{
+	const struct device *carrier = address_owner(&flow->local, 0);
+
+	if (!carrier)
+		return ENETUNREACH;
+	if (!device_is_shown(devices_first()) || (id->device && device_is_roce(id->device)))
+		return ENODEV;
+	if (!id->device)
+		id->source.ip = devices_first()->gids[0];
+	id->device = devices_first();
+	id->flow.local = flow->local;
+	id->flow.remote = flow->remote;
+	id->flow.ifindex = carrier->ifindex;
+	return 0;
+}
+
+static int take_route(struct cm_id *id)
 {
 	struct cm_address source = id->source;
 
-	/* As in TCP, the wildcard as a destination means this host. */
-	if (address_is_wildcard(&id->destination)) {
-		struct cm_address self =
-			address_is_wildcard(&source)
-				? address_loopback(gid_is_ipv4(&id->destination.ip))
-				: source;
-
-		id->destination.ip = self.ip;
-		id->destination.scope = self.scope;
-	}
 	if (!address_is_wildcard(&source) &&
 	    gid_is_ipv4(&source.ip) != gid_is_ipv4(&id->destination.ip))
 		return EINVAL;
@@ -30,7 +47,6 @@ static int find_path(struct cm_id *id)
 
 	if (error)
 		return error;
-	interfaces_refresh();
 
 	union ibv_gid local = address_gid(&source.ip);
 	struct device *device = id->device ? id->device : address_owner(&local, source.scope);
@@ -44,6 +60,32 @@ static int find_path(struct cm_id *id)
 	id->flow.remote = address_gid(&id->destination.ip);
 	id->flow.ifindex = device->ifindex;
 	return 0;
+}
+
+static int find_path(struct cm_id *id)
+{
+	struct cm_address *destination = &id->destination, self = id->source;
+	struct flow flow;
+
+	interfaces_refresh();
+	/* As in TCP, the wildcard as a destination means this host. */
+	if (address_is_wildcard(destination)) {
+		if (address_is_wildcard(&self))
+			self = address_loopback(gid_is_ipv4(&destination->ip));
+		destination->ip = self.ip;
+		destination->scope = self.scope;
+	}
+	if (destination->family != AF_IB)
+		return take_route(id);
+	if (path_on_fabric(&destination->ip, &flow))
+		return take_fabric(id, &flow);
+
+	const struct device *device = id->device ?: address_find_device(&destination->ip, true);
+
+	if (device && !device_is_roce(device))
+		return EHOSTUNREACH;
+	destination->scope = address_make(&destination->ip, 0, device ? device->ifindex : 0).scope;
+	return take_route(id);
 }
 
 int path_resolve_address(struct cm_id *id, const struct cm_address *source,
@@ -76,42 +118,70 @@ int path_resolve_route(struct cm_id *id)
 	return 0;
 }
 
-void path_describe(const struct cm_id *id, struct rdma_ucm_query_route_resp *route)
+uint16_t path_lid(const struct cm_id *id, const struct cm_address *end)
 {
-	struct ib_user_path_rec *path = &route->ib_route[0];
-	union ibv_gid local = address_gid(&id->source.ip);
+	return device_is_roce(id->device) ? 0 : device_lid_of(&end->ip);
+}
 
-	address_export(&id->source, &route->src_addr);
-	address_export(&id->destination, &route->dst_addr);
-	route->ibdev_index = NO_KERNEL_INDEX;
+static uint8_t port_of(const struct cm_id *id)
+{
+	return device_port_at(id->device, path_lid(id, &id->source));
+}
+
+void path_describe_ends(const struct cm_id *id, bool as_gids, struct rdma_ucm_query_addr_resp *ends)
+{
+	struct cm_address source = id->source, destination = id->destination;
+
+	if (as_gids) {
+		source.ip = id->device ? address_gid(&source.ip) : (union ibv_gid){ 0 };
+		destination.ip = address_gid(&destination.ip);
+		source.family = destination.family = AF_IB;
+	}
+	ends->src_size = address_export(&source, &ends->src_addr);
+	ends->dst_size = address_export(&destination, &ends->dst_addr);
+	ends->ibdev_index = NO_KERNEL_INDEX;
 	if (!id->device)
 		return;
-	route->node_guid = id->device->guid;
-	route->port_num = PORT_NUMBER;
-	memcpy(path->sgid, local.raw, sizeof(path->sgid));
-	memcpy(path->dgid, id->flow.remote.raw, sizeof(path->dgid));
-	path->pkey = DEFAULT_PKEY;
+	ends->node_guid = id->device->guid;
+	ends->port_num = port_of(id);
+	ends->pkey = DEFAULT_PKEY;
+}
+
+void path_describe(const struct cm_id *id, struct path_report *report)
+{
 	if (id->state < CM_ROUTE_RESOLVED)
 		return;
-	route->num_paths = 1;
-	path->reversible = 1;
-	path->numb_path = 1;
-	path->hop_limit = id->flow.hop_limit;
-	path->traffic_class = id->flow.traffic_class;
-	path->mtu = id->mtu;
-	path->packet_life_time = id->ack_timeout ? id->ack_timeout - 1 : 0;
-	path->mtu_selector = path->rate_selector = path->packet_life_time_selector = EXACTLY;
+	report->count = 1;
+	report->data.flags =
+		IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
+	report->data.path = (struct ibv_path_record){
+		.dgid = address_gid(&id->destination.ip),
+		.sgid = address_gid(&id->source.ip),
+		.dlid = htobe16(path_lid(id, &id->destination)),
+		.slid = htobe16(path_lid(id, &id->source)),
+		.flowlabel_hoplimit = htobe32(id->flow.hop_limit),
+		.tclass = id->flow.traffic_class,
+		.reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
+		.pkey = DEFAULT_PKEY,
+		.mtu = EXACTLY | id->mtu,
+		.rate = EXACTLY,
+		.packetlifetime = EXACTLY | (id->ack_timeout ? id->ack_timeout - 1 : 0),
+	};
 }
 
 /* If the address has left the device, the index is one that verbs will refuse. */
 void path_address_vector(const struct cm_id *id, struct ib_uverbs_ah_attr *vector)
 {
-	memcpy(vector->grh.dgid, id->flow.remote.raw, sizeof(vector->grh.dgid));
-	vector->grh.sgid_index = (uint8_t)device_find_gid(id->device, &id->flow.local);
+	union ibv_gid local = address_gid(&id->source.ip);
+
+	memcpy(vector->grh.dgid, address_gid(&id->destination.ip).raw, sizeof(vector->grh.dgid));
+	vector->dlid = path_lid(id, &id->destination);
+	vector->port_num = port_of(id);
+	vector->grh.sgid_index =
+		(uint8_t)(device_find_gid(id->device, &local) - (vector->port_num - PORT_NUMBER));
 	vector->grh.hop_limit = id->flow.hop_limit;
 	vector->grh.traffic_class = id->flow.traffic_class;
 	vector->is_global = 1;
-	vector->port_num = PORT_NUMBER;
 }
 
 #define PLACE (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT)
@@ -133,7 +203,7 @@ int path_qp_attributes(const struct cm_id *id, uint32_t state, struct ib_uverbs_
 	if (!id->device || state > IBV_QPS_ERR)
 		return EINVAL;
 	attr->qp_state = state;
-	attr->port_num = PORT_NUMBER;
+	attr->port_num = port_of(id);
 	/* Linux gives the attributes of INIT here, whatever state is asked for. */
 	if (id_is_datagram(id) || !id_has_peer(id)) {
 		attr->qp_attr_mask =

@@ -55,6 +55,7 @@ static void take_rep(struct cm_id *id, const struct cm_message *message)
 
 	if (id->qp_type == IBV_QPT_XRC_SEND)
 		reply.qp_num = reply.xrc_qp_num;
+	id->mtu = reply.offered_mtu ? (uint8_t)min_u32(reply.offered_mtu, id->mtu) : id->sent.mtu;
 	id->remote_qp_num = reply.qp_num;
 	id->send_psn = reply.psn;
 	id->responder_resources = reply.initiator_depth;
@@ -94,16 +95,8 @@ static bool may_listen_soon(const struct cm_id *id)
 
 static void take_rej_of_req(struct cm_id *id, const struct cm_message *message)
 {
-	if (message->status == CM_REJ_INVALID_SERVICE && may_listen_soon(id))
-		return;
-	/* A peer with a smaller MTU names it, and is asked again with that. */
-	if (message->status != CM_REJ_INVALID_MTU || message->mtu < IBV_MTU_256 ||
-	    message->mtu > id->mtu) {
+	if (message->status != CM_REJ_INVALID_SERVICE || !may_listen_soon(id))
 		take_rej(id, message);
-	} else if (message->mtu < id->mtu) {
-		id->sent.mtu = id->mtu = message->mtu;
-		exchange_retransmit(id);
-	}
 }
 
 static void confirm_dreq(const struct flow *flow, const struct cm_message *message)
@@ -189,8 +182,7 @@ static bool belongs(const struct cm_id *id, const struct flow *flow,
 static struct cm_id *find_addressee(const struct flow *flow, const struct cm_message *message)
 {
 	/* A requester that gives up before any response cannot name the receiver either. */
-	if (message->kind == CM_REQ || message->kind == CM_SIDR_REQ ||
-	    (message->kind == CM_REJ && !message->receiver_id))
+	if (cm_is_request(message->kind) || (message->kind == CM_REJ && !message->receiver_id))
 		return request_find(flow, message);
 
 	struct cm_id *id = id_find(CM_BY_LOCAL_ID, message->receiver_id);
@@ -200,7 +192,7 @@ static struct cm_id *find_addressee(const struct flow *flow, const struct cm_mes
 
 static void respond_without_id(const struct flow *flow, const struct cm_message *message)
 {
-	if (message->kind == CM_REQ || message->kind == CM_SIDR_REQ) {
+	if (cm_is_request(message->kind)) {
 		request_receive(flow, message);
 	} else if (message->kind == CM_DREQ) {
 		confirm_dreq(flow, message);

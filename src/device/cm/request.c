@@ -3,6 +3,8 @@
 
 #include "device/cm/binding.h"
 #include "device/cm/exchange.h"
+#include "device/cm/path.h"
+#include "device/verbs/retry.h"
 
 #define NO_QP_TYPE ((enum ibv_qp_type)0)
 
@@ -44,28 +46,82 @@ static enum ibv_qp_type qp_type_of(const struct cm_message *request)
 	return request->transport == CM_RC ? IBV_QPT_RC : NO_QP_TYPE;
 }
 
-/* A request must not turn a QP on a third party: every address in it is one of its packet's. */
-static bool names_its_own_path(const struct flow *flow, const struct cm_message *request)
-{
-	union ibv_gid sender = address_gid(&request->sender_ip);
-	union ibv_gid receiver = address_gid(&request->receiver_ip);
+/* Whom a request is from and for, in the family of its listener. */
+struct ends {
+	struct cm_id *listener;
+	struct device *device;
+	struct cm_address receiver, sender;
+};
 
-	return gid_equal(&sender, &flow->remote) && gid_equal(&receiver, &flow->local) &&
-	       (request->kind != CM_REQ || (gid_equal(&request->sender_gid, &flow->remote) &&
-					    gid_equal(&request->receiver_gid, &flow->local)));
+static struct ends find_ends(const struct flow *flow, const struct cm_message *request)
+{
+	struct device *adv0 = devices_first(), *device = address_owner(&flow->local, flow->ifindex);
+	uint16_t port_space = (uint16_t)(request->service >> 16), port = (uint16_t)request->service;
+	uint32_t ifindex = device ? device->ifindex : 0;
+	struct ends ends = { NULL, device, address_make(&request->receiver_ip, port, ifindex),
+			     address_make(&request->sender_ip, request->sender_port, ifindex) };
+	bool has_lid = request->receiver_lid && request->receiver_lid != PERMISSIVE_LID;
+
+	if (request->service > UINT32_MAX)
+		return ends;
+	if (request->has_addresses && !has_lid)
+		ends.listener = binding_find_listener(port_space, &ends.receiver);
+	if (ends.listener)
+		return ends;
+	ends.receiver = address_of_gid(&flow->local, port, ifindex);
+	ends.sender = address_of_gid(&flow->remote, 0, ifindex);
+	if (has_lid) {
+		uint8_t number = device_port_at(adv0, request->receiver_lid);
+
+		ends.device = number && !device_is_roce(adv0) ? adv0 : NULL;
+		ends.receiver = address_of_gid(device_gid(adv0, number, 0), port, 0);
+		ends.sender = address_of_gid(&request->sender_gid, 0, 0);
+	}
+	ends.listener = binding_find_listener(port_space, &ends.receiver);
+	return ends;
+}
+
+/* A request must not turn a QP on a third party: every address in it is one of its packet's. */
+static bool names_its_own_path(const struct flow *flow, const struct cm_message *request,
+			       const struct ends *ends)
+{
+	union ibv_gid sender = address_gid(&ends->sender.ip);
+	union ibv_gid receiver = address_gid(&ends->receiver.ip);
+	struct flow way = { .local = receiver, .remote = sender };
+
+	if (request->kind == CM_REQ && (!gid_equal(&request->sender_gid, &sender) ||
+					!gid_equal(&request->receiver_gid, &receiver)))
+		return false;
+	if (!device_is_roce(ends->device) && !path_on_fabric(&sender, &way))
+		return request->kind == CM_SIDR_REQ; /* which names no sender, and aims no QP */
+	return gid_equal(&way.remote, &flow->remote) && gid_equal(&way.local, &flow->local);
+}
+
+static uint8_t agreed_mtu(const struct cm_message *request, const struct device *device)
+{
+	return request->offered_mtu ? (uint8_t)min_u32(request->offered_mtu, device->mtu)
+				    : request->mtu;
 }
 
 /* The reason to refuse, or 0. */
 static uint16_t check_request(const struct flow *flow, const struct cm_message *request,
-			      const struct cm_id *listener, const struct device *device)
+			      const struct ends *ends)
 {
-	if (!listener || !device || !device_is_shown(device))
+	if (!ends->listener || !ends->device || !device_is_shown(ends->device))
 		return CM_REJ_INVALID_SERVICE;
-	if (!names_its_own_path(flow, request))
+	if (!names_its_own_path(flow, request, ends))
 		return CM_REJ_INVALID_GID;
-	if (qp_type_of(request) != listener->qp_type)
+	if (qp_type_of(request) != ends->listener->qp_type)
 		return CM_REJ_INVALID_TRANSPORT;
-	if (request->kind == CM_REQ && (request->mtu < IBV_MTU_256 || request->mtu > device->mtu))
+
+	uint8_t mtu = agreed_mtu(request, ends->device);
+
+	if (request->kind == CM_REQ && mtu > ends->device->mtu && mtu <= IBV_MTU_4096)
+		retry_tell("a connection from %s is refused: it needs packets of %u bytes, and %s "
+			   "takes %u. Give both hosts' interfaces the same MTU",
+			   gid_to_text(&flow->remote).text, 128U << mtu, ends->device->ibv.name,
+			   128U << ends->device->mtu);
+	if (request->kind == CM_REQ && (mtu < IBV_MTU_256 || mtu > ends->device->mtu))
 		return CM_REJ_INVALID_MTU;
 	return request->sender_id ? 0 : CM_REJ_INVALID_ID;
 }
@@ -73,7 +129,7 @@ static uint16_t check_request(const struct flow *flow, const struct cm_message *
 static void take_terms(struct cm_id *id, const struct cm_message *request)
 {
 	id->flow.traffic_class = request->traffic_class;
-	id->mtu = request->mtu;
+	id->mtu = agreed_mtu(request, id->device);
 	id->ack_timeout = request->ack_timeout;
 	id->remote_qp_num = request->qp_num;
 	id->send_psn = request->psn;
@@ -83,9 +139,11 @@ static void take_terms(struct cm_id *id, const struct cm_message *request)
 	id->rnr_retry_count = request->rnr_retry_count;
 }
 
-static bool admit(struct cm_id *listener, struct device *device, const struct flow *flow,
+static bool admit(const struct ends *ends, const struct flow *flow,
 		  const struct cm_message *request)
 {
+	struct cm_id *listener = ends->listener;
+	const struct device *carrier = address_owner(&flow->local, flow->ifindex);
 	struct cm_id *id = id_create(listener->channel, listener->port_space, listener->qp_type);
 	struct cm_event *event = id ? channel_post(listener, CM_EVENT_CONNECT_REQUEST, 0) : NULL;
 
@@ -100,14 +158,15 @@ static bool admit(struct cm_id *listener, struct device *device, const struct fl
 	channel_describe(event, request);
 
 	id->hidden = true;
-	id->device = device;
-	id->source = address_make(&request->receiver_ip, listener->source.port, device->ifindex);
-	id->destination = address_make(&request->sender_ip, request->sender_port, device->ifindex);
+	id->device = ends->device;
+	id->source = ends->receiver;
+	id->source.port_space = listener->source.port_space;
+	id->destination = ends->sender;
 	id->flow.local = flow->local;
 	id->flow.remote = flow->remote;
-	id->flow.ifindex = device->ifindex;
+	id->flow.ifindex = carrier ? carrier->ifindex : 0;
 	id_keep_to_stream(id, flow);
-	id->mtu = (uint8_t)device->mtu;
+	id->mtu = (uint8_t)id->device->mtu;
 	id->transaction = request->transaction;
 	if (request->kind == CM_REQ)
 		take_terms(id, request);
@@ -121,19 +180,12 @@ static bool admit(struct cm_id *listener, struct device *device, const struct fl
 
 void request_receive(const struct flow *flow, const struct cm_message *request)
 {
-	struct device *device = address_owner(&flow->local, flow->ifindex);
-	struct cm_address address = address_make(&request->receiver_ip, (uint16_t)request->service,
-						 device ? device->ifindex : 0);
-	struct cm_id *listener = NULL;
-
-	if (request->has_addresses && request->service <= UINT32_MAX)
-		listener = binding_find_listener((uint16_t)(request->service >> 16), &address);
-
-	uint16_t reason = check_request(flow, request, listener, device);
+	struct ends ends = find_ends(flow, request);
+	uint16_t reason = check_request(flow, request, &ends);
 
 	/* Beyond the backlog Linux does not respond either, and the peer retransmits. */
-	if (!reason && listener->backlog && !admit(listener, device, flow, request))
+	if (!reason && ends.listener->backlog && !admit(&ends, flow, request))
 		reason = CM_REJ_NO_RESOURCES;
 	if (reason)
-		refuse(flow, request, reason, device);
+		refuse(flow, request, reason, ends.device);
 }

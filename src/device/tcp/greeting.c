@@ -171,8 +171,7 @@ static const char *words_for(int trouble)
 		       "QP to RTR or does not run under adverb, or a firewall rejects the port";
 	case TROUBLE_DIALLING:
 	case ETIMEDOUT:
-		return "no packet comes back. The host is down, or a firewall drops the port, or "
-		       "both hosts are behind NAT";
+		return "no packet comes back. The host is down, or a firewall drops the port";
 	case ECONNRESET:
 	case EPIPE:
 	case EPROTO:
@@ -198,14 +197,38 @@ static const char *words_for(int trouble)
 	}
 }
 
+static bool is_private(const union ibv_gid *ip)
+{
+	const uint8_t *byte = ip->raw + IPV4_IN_GID;
+
+	return gid_is_ipv4(ip) &&
+	       (byte[0] == 10 || (byte[0] == 172 && byte[1] >> 4 == 1) ||
+		(byte[0] == 192 && byte[1] == 168) || (byte[0] == 100 && byte[1] >> 6 == 1));
+}
+
+/* A private address that leads nowhere, or into the silence of another network than ours. */
+static bool suggests_nat(const struct flow *flow, int trouble)
+{
+	bool is_elsewhere =
+		memcmp(flow->local.raw + IPV4_IN_GID, flow->remote.raw + IPV4_IN_GID, 2) != 0;
+
+	return is_private(&flow->remote) &&
+	       (trouble == EHOSTUNREACH || trouble == ENETUNREACH ||
+		((trouble == TROUBLE_DIALLING || trouble == ETIMEDOUT) && is_elsewhere));
+}
+
 void tcp_explain(const struct qp *qp, char text[TCP_EXPLANATION_BYTES])
 {
 	const struct tcp_conn *conn = tcp_conn_of(qp);
+	int trouble = conn->stuck_ns ? conn->trouble : 0;
 
 	snprintf(text, TCP_EXPLANATION_BYTES, "QP %#x at %s, TCP port %u, does not respond: %s",
 		 conn->peer_qp_num, gid_to_text(&conn->flow.remote).text,
 		 port_of_node(node_of(conn->peer_qp_num)),
-		 words_for(conn->stuck_ns ? conn->trouble : 0));
+		 suggests_nat(&conn->flow, trouble)
+			 ? "that private address cannot be reached. Unless its host is down, it is "
+			   "behind NAT: let one end use its host's network"
+			 : words_for(trouble));
 }
 
 /* A peer that was met and has ended is no fault of the set-up. The checker has its own words. */

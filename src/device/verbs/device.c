@@ -101,13 +101,18 @@ static void read_settings(void)
 	inspect_configure();
 }
 
+static uint16_t first_lid_at(uint32_t address)
+{
+	return (uint16_t)(LIDS_PER_HOST * (1 + (address & LID_ADDRESS_MASK)));
+}
+
 /* Makes adv0 a port of the fabric that spans the host's subnet. Returns a digest of that. */
 static uint64_t join_subnet(uint32_t address)
 {
 	uint32_t subnet = address & (subnet_mask |= ~LID_ADDRESS_MASK);
 
 	adv0.host = gid_from_ipv4(&(uint32_t){ htobe32(address) });
-	adv0.lid = (uint16_t)(LIDS_PER_HOST * (1 + (address & LID_ADDRESS_MASK)));
+	adv0.lid = first_lid_at(address);
 	adv0.guid =
 		htobe64((uint64_t)ADDRESSED_GUID << 56 | (uint64_t)address << GUID_ADDRESS_SHIFT |
 			(host & ((1U << GUID_ADDRESS_SHIFT) - 2)));
@@ -269,6 +274,17 @@ bool device_path_is_local(const struct device *device, const struct ibv_ah_attr 
 
 	return port &&
 	       (!path->is_global || gid_equal(&path->grh.dgid, device_gid(device, port, 0)));
+}
+
+uint16_t device_lid_of(const union ibv_gid *gid)
+{
+	uint64_t guid = be64toh(gid->global.interface_id);
+	int index = device_find_gid(&adv0, gid);
+
+	if (index >= 0)
+		return device_lid(&adv0, PORT_NUMBER + (uint32_t)index, 0);
+	return (uint16_t)(first_lid_at((uint32_t)(guid >> GUID_ADDRESS_SHIFT)) +
+			  ((guid & 1) << LMC));
 }
 
 /* A GRH wins over a LID, which is turned into an address only within the subnet. */

@@ -140,6 +140,9 @@ bool address_is_own(const union ibv_gid *gid);
 /* Whether the address is reached through shared memory. */
 bool device_path_is_local(const struct device *device, const struct ibv_ah_attr *path);
 
+/* The first LID of the port of adv0, on any host, that has this GID. */
+uint16_t device_lid_of(const union ibv_gid *gid);
+
 /* The IP addresses for TCP. Returns the number of the peer's port, or 0 if there is no way. */
 uint8_t device_route(const struct device *device, const struct ibv_ah_attr *path,
 		     struct flow *flow);

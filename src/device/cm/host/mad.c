@@ -28,8 +28,7 @@ int mad_open(void)
 void mad_send(const struct flow *flow, const void *mad)
 {
 	struct cm_message message;
-	bool is_request =
-		cm_decode(&message, mad) && (message.kind == CM_REQ || message.kind == CM_SIDR_REQ);
+	bool is_request = cm_decode(&message, mad) && cm_is_request(message.kind);
 
 	if (has_streams() && tcp_send_mad(flow, is_request ? (uint32_t)message.service : 0, mad))
 		return;

@@ -164,18 +164,14 @@ int host_move_qp(uint32_t qp_num, const struct ib_uverbs_qp_attr *given)
 /* Connecting a datagram socket sends nothing, and makes the kernel choose a route and a source. */
 int host_route(struct cm_address *source, const struct cm_address *destination)
 {
-	struct cm_address from = address_make(&source->ip, 0, source->scope);
-	struct cm_address to = address_make(&destination->ip, ROCE_PORT, destination->scope);
-	struct sockaddr_in6 local, remote;
-	socklen_t length = sizeof(local);
-	int fd = socket(to.family, SOCK_DGRAM | SOCK_CLOEXEC, 0), error = 0;
+	union ip_address from = gid_to_sockaddr(&source->ip, 0, source->scope);
+	union ip_address to = gid_to_sockaddr(&destination->ip, ROCE_PORT, destination->scope);
+	struct sockaddr_storage local = { 0 };
+	int fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), error = 0;
 
-	address_export(&from, &local);
-	address_export(&to, &remote);
-	if (fd < 0 ||
-	    (!address_is_wildcard(&from) && bind(fd, (struct sockaddr *)&local, length)) ||
-	    connect(fd, (struct sockaddr *)&remote, length) ||
-	    getsockname(fd, (struct sockaddr *)&local, &length))
+	if (fd < 0 || (!address_is_wildcard(source) && bind(fd, &from.any, sizeof(from))) ||
+	    connect(fd, &to.any, sizeof(to)) ||
+	    getsockname(fd, (struct sockaddr *)&local, &(socklen_t){ sizeof(local) }))
 		error = errno;
 	system_close(fd);
 	return error ? error : address_import(source, &local);
