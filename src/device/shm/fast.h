@@ -7,11 +7,14 @@
 #include "device/shm/route.h"
 #include "device/verbs/post.h"
 
-/* Reserves the record for `bytes` of a request. Returns where they go, or NULL if it is full. */
+/*
+ * Reserves the record for `bytes` of a request, and copies them from `local` unless that is NULL.
+ * Returns where they go, or NULL if the ring is full.
+ */
 static inline __attribute__((always_inline)) char *
 request_begin(const struct qp *qp, const struct send_wqe *wqe, const struct opcode_rule *rule,
-	      bool is_reliable, uint32_t offset_bytes, uint32_t bytes, struct record **place,
-	      uint32_t *payload_bytes)
+	      bool is_reliable, uint32_t offset_bytes, uint32_t bytes, const char *local,
+	      struct record **place, uint32_t *payload_bytes)
 {
 	const struct route *route = route_of(qp);
 	struct ring_writer *ring = &route->outbox->ring;
@@ -23,22 +26,26 @@ request_begin(const struct qp *qp, const struct send_wqe *wqe, const struct opco
 
 	if (unlikely(!record))
 		return NULL;
+
+	struct remote_request *remote = (struct remote_request *)record->payload;
+	char *payload = rule->remote_access ? remote->rest : record->payload;
+
+	/* The header last: the reader polls its line, and would take that back in between. */
+	if (local)
+		copy_bytes(payload, local, bytes);
 	record->kind = wqe->opcode;
 	record->flags = (wqe->flags & RECORD_SOLICITED) | (is_reliable ? RECORD_RELIABLE : 0) |
 			(offset_bytes + bytes == wqe->length ? RECORD_LAST : 0);
 	record->imm = wqe->imm;
 	record->offset_bytes = offset_bytes;
 	record->to = route->address;
-	if (!rule->remote_access)
-		return record->payload;
-
-	struct remote_request *remote = (struct remote_request *)record->payload;
-
-	remote->range = (struct ibv_sge){ wqe->remote_addr + offset_bytes, bytes, wqe->rkey };
+	if (rule->remote_access)
+		remote->range =
+			(struct ibv_sge){ wqe->remote_addr + offset_bytes, bytes, wqe->rkey };
 	if (rule->atomic)
 		memcpy(remote->rest, (uint64_t[]){ wqe->compare_add, wqe->swap },
 		       2 * sizeof(uint64_t));
-	return remote->rest;
+	return payload;
 }
 
 /* Publishes a reliable request's record. */
@@ -76,16 +83,10 @@ static inline __attribute__((always_inline)) bool send_fast(struct qp *qp, struc
 	    (is_window_key(wqe->rkey) || mr_of_key(route->outbox->peer->tables, wqe->rkey)->file) &&
 	    shm_copy_fast(qp, wqe, local))
 		return true;
-	if (unlikely(bytes > FRAGMENT_BYTES || !route_target_polls(route)))
+	if (unlikely(bytes > FRAGMENT_BYTES || !route_target_polls(route) ||
+		     !request_begin(qp, wqe, rule, qp->type != IBV_QPT_UC, 0, bytes,
+				    rule->has_response ? NULL : local, &record, &payload_bytes)))
 		return false;
-
-	char *payload = request_begin(qp, wqe, rule, qp->type != IBV_QPT_UC, 0, bytes, &record,
-				      &payload_bytes);
-
-	if (unlikely(!payload))
-		return false;
-	if (!rule->has_response)
-		copy_bytes(payload, local, bytes);
 	qp->sq.next++;
 	if (likely(qp->type != IBV_QPT_UC)) {
 		request_publish(qp, record, payload_bytes,
@@ -127,18 +128,16 @@ static inline __attribute__((always_inline)) bool shm_post_fast(struct qp *qp,
 				       .flags = (uint8_t)((flags & (SEND_FLAGS | IBV_SEND_INLINE)) |
 							  qp->sq.forced_flags) };
 	bool is_inline = flags & IBV_SEND_INLINE;
-	char *local = is_inline ? (char *)(uintptr_t)sge.addr
-				: region_bytes(node.tables, qp->pd, sge, 0),
-	     *payload;
+	char *local =
+		is_inline ? (char *)(uintptr_t)sge.addr : region_bytes(node.tables, qp->pd, sge, 0);
 
 	if (unlikely(!local ||
 		     sge.length > (is_inline ? qp->sq.max_inline_bytes : FRAGMENT_BYTES) ||
 		     load_relaxed(&route->responder->status) != route->status ||
 		     !route_target_polls(route) ||
-		     !(payload = request_begin(qp, &head, &opcode_rules[IBV_WR_SEND], true, 0,
-					       sge.length, &record, &payload_bytes))))
+		     !request_begin(qp, &head, &opcode_rules[IBV_WR_SEND], true, 0, sge.length,
+				    local, &record, &payload_bytes)))
 		return false;
-	copy_bytes(payload, local, sge.length);
 	request_publish(qp, record, payload_bytes, MARK_LAST);
 
 	struct send_wqe *wqe = sq_wqe(&qp->sq, qp->sq.next++);

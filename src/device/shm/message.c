@@ -18,7 +18,7 @@ static int put_fragment(struct step *step)
 	bool last = bytes == left, solicited = step->wqe->flags & IBV_SEND_SOLICITED;
 	struct record *record;
 	char *payload = request_begin(step->qp, step->wqe, rule, step->qp->type != IBV_QPT_UC,
-				      transfer->offset_bytes, bytes, &record, &payload_bytes);
+				      transfer->offset_bytes, bytes, NULL, &record, &payload_bytes);
 
 	if (!payload)
 		return wait_for_ring(step->qp, route->outbox);

@@ -79,7 +79,16 @@ enum { NOTICE_OPEN, NOTICE_TAKEN, NOTICE_CANCELLED };
 
 #define MAX_PAYLOAD_BYTES (FRAGMENT_BYTES + sizeof(struct remote_request))
 
+/*
+ * The reader's processor prefetches past the end of a payload, and would take the lines of the next
+ * record away from its writer. So a gap follows where that is a large part of the record.
+ */
+#define LEAST_SPACED_BYTES 1024U
+#define MOST_GAP_BYTES 2048U
+
 static inline uint32_t record_bytes(uint32_t payload_bytes)
 {
+	if (unlikely(payload_bytes - LEAST_SPACED_BYTES < FRAGMENT_BYTES - LEAST_SPACED_BYTES))
+		payload_bytes += min_u32(payload_bytes / 2, MOST_GAP_BYTES);
 	return (uint32_t)align_up(sizeof(struct record) + payload_bytes, CACHE_LINE);
 }

@@ -187,9 +187,8 @@ bool shm_transmit(struct qp *qp, bool posting)
 	bool moved = false;
 	uint32_t first;
 
-	/* A post that can go on without them leaves acknowledgements to the next poll. */
-	if (route->outbox && (!posting || !route_target_polls(route)) &&
-	    ring_unretired(&route->outbox->ring))
+	(void)posting;
+	if (route->outbox && ring_unretired(&route->outbox->ring))
 		outbox_collect(route->outbox, NULL, 0);
 	do {
 		first = qp->sq.next;
