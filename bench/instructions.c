@@ -1,16 +1,19 @@
 /*
  * The paths of 8-byte messages, for callgrind to count. One thread works both ends in turn, so that
  * no poll is empty, the target is always polling, and the count does not depend on the machine's
- * load. But a thread that loses its CPU is not trusted to poll for a while, so laps are counted
- * singly.
+ * load. Laps are counted singly, since in some the progress thread has just taken a lock's bias.
  *
  * usage: bench-instructions rc|ud|engine MESSAGES
  */
 #include <adverb/engine.h>
 #include <err.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/util.h"
 
 #define QKEY 0x11111111U
@@ -26,6 +29,20 @@ static struct end {
 } sender, receiver;
 static struct ibv_send_wr request;
 static uint32_t arrived;
+
+static _Atomic uint64_t own_time_ns; /* 0 during the set-up */
+
+/*
+ * The device distrusts a thread that has not polled for a while, and takes its slow path then. So
+ * here time passes only as the clock is read, and none while this thread is off its CPU.
+ */
+__attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *now)
+{
+	if (!own_time_ns)
+		return (int)syscall(SYS_clock_gettime, clock, now);
+	*now = timespec_from_ns(atomic_fetch_add(&own_time_ns, 10));
+	return 0;
+}
 
 static void check(int result)
 {
@@ -166,6 +183,8 @@ int main(int argc, char **argv)
 	connect_end(&receiver, &sender);
 	if (!scenario->on_receive)
 		prepare_raw();
+	scenario->turn();
+	own_time_ns = clock_now_ns();
 	for (int turn = 0; turn < WARM_TURNS; turn++)
 		scenario->turn();
 	for (int lap = 0; lap < LAPS; lap++)
