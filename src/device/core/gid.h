@@ -1,9 +1,9 @@
 /* IP addresses, which are kept as RoCEv2's GIDs are: an IPv4 one is mapped into IPv6. */
 #pragma once
+#include "base/ip.h"
+
 #include <arpa/inet.h>
 #include <infiniband/verbs.h>
-#include <netinet/in.h>
-#include <stdbool.h>
 #include <string.h>
 
 #define IPV4_IN_GID 12 /* the offset of the address */
@@ -48,12 +48,6 @@ static inline bool gid_from_sockaddr(union ibv_gid *gid, const struct sockaddr *
 		       sizeof(gid->raw));
 	return address->sa_family == AF_INET || address->sa_family == AF_INET6;
 }
-
-union ip_address {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
 
 static inline union ip_address gid_to_sockaddr(const union ibv_gid *gid, uint16_t port,
 					       uint32_t ifindex)

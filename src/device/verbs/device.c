@@ -87,14 +87,12 @@ static void name_device(struct device *device, const char *prefix, const char *n
 static void read_settings(void)
 {
 	const char *name = setting_value(SETTING_FABRIC), *names = setting_value(SETTING_DEVICES);
-	const char *link = setting_value(SETTING_LINK);
 
 	fabric = device_hash(name, name ? strlen(name) : 0);
-	link_choice = !link		       ? LINK_AUTO
-		      : !strcmp(link, "local") ? LINK_LOCAL
-		      : !strcmp(link, "tcp")   ? LINK_TCP
-		      : !strcmp(link, "wire")  ? LINK_WIRE
-					       : LINK_AUTO;
+	link_choice = setting_is(SETTING_LINK, "local")	 ? LINK_LOCAL
+		      : setting_is(SETTING_LINK, "tcp")	 ? LINK_TCP
+		      : setting_is(SETTING_LINK, "wire") ? LINK_WIRE
+							 : LINK_AUTO;
 	if (names && !strncmp(names, "adv", strlen("adv")))
 		shown_names = strdup(names);
 	timeout_scale = setting_number(SETTING_TIMEOUT_SCALE, 1);
