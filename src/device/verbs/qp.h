@@ -138,7 +138,6 @@ void qp_end(struct qp *qp);
 void qp_raise(struct qp *qp, enum ibv_event_type event);
 /* Enters a state and shows it, with the attributes, to peers. */
 void qp_set_state(struct qp *qp, enum ibv_qp_state state);
-/* Enters RESET, dropping all requests and their completions. */
 /* Under any shard's lock, since such a QP has not yet joined the common one. */
 static inline bool qp_waits_in_init(uint32_t qp_num)
 {
@@ -149,6 +148,7 @@ static inline bool qp_waits_in_init(uint32_t qp_num)
 }
 
 void qp_show_link(const struct qp *qp); /* to `adverb top` */
+/* Enters RESET, dropping all requests and their completions. */
 void qp_reset(struct qp *qp);
 /* Enters ERR and flushes both queues. */
 void qp_fail(struct qp *qp);

@@ -77,12 +77,9 @@ void qp_reset(struct qp *qp)
 	qp->link = &datagram_link;
 	qp_show_link(qp);
 	qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
-	qp->stall = (struct stall){ 0 };
-	list_remove(&qp->waiting_link);
-	qp->sq.next = qp->sq.done = qp->sq.head;
+	qp->sq.done = qp->sq.head; /* so that the flush completes nothing */
+	sq_flush(qp);
 	store_release(&qp->sq.freed, qp->sq.head);
-	qp->sq.held = 0;
-	qp->sq.is_fenced = false;
 	inspect_reset(qp);
 	qp->established = false;
 	if (qp->send_cq)
