@@ -4,7 +4,6 @@
 
 #include <infiniband/verbs.h>
 #include <stdio.h>
-#include <string.h>
 
 #define NAME_IN(names, value, otherwise) \
 	((value) < ARRAY_SIZE(names) && (names)[value] ? (names)[value] : (otherwise))

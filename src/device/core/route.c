@@ -1,8 +1,6 @@
 /* Asks the kernel's routing table. */
 #include "device/core/route.h"
 
-#include "base/util.h"
-
 #include <linux/rtnetlink.h>
 #include <sys/syscall.h>
 #include <unistd.h>

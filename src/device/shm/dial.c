@@ -6,7 +6,6 @@
 #include "device/shm/dial.h"
 
 #include "base/clock.h"
-#include "device/core/memfd.h"
 #include "device/shm/channels.h"
 #include "device/shm/guard.h"
 #include "device/shm/mapping.h"

@@ -68,7 +68,6 @@ bool peer_establish(struct peer *peer, int tables_fd, int memory_fd, uint32_t ri
 
 	if (!map_memory(peer, tables_fd, memory_fd))
 		return false;
-	peer->side = side;
 	peer->ring_bytes = ring_bytes;
 	peer->mine = &peer->memory->sides[side];
 	peer->theirs = &peer->memory->sides[peer->is_self ? side : !side];

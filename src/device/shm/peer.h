@@ -82,7 +82,6 @@ struct peer {
 	struct tables *tables;
 	struct heap_view heap;
 	struct peer_side *mine, *theirs;
-	unsigned int side;
 	uint32_t ring_bytes;
 	bool is_self;
 	bool same_pids; /* the peer's process and thread ids mean the same here */

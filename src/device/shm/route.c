@@ -92,15 +92,6 @@ void route_halt(struct qp *qp)
 		*route = (struct route){ 0 };
 }
 
-/* Returns 0, a cause or STEP_WAIT. */
-static int reach(struct qp *qp, uint32_t number, struct peer **peer)
-{
-	int result = peer_reach(qp_shard(qp), node_of(number));
-
-	*peer = peers[node_of(number)];
-	return result;
-}
-
 /* A card would drop the packets, or send its acknowledgements elsewhere, unless all this holds. */
 static enum cause check_connection(const struct shared_qp *responder, const struct qp *qp)
 {
@@ -140,16 +131,16 @@ static int bind_route(struct qp *qp)
 {
 	struct route *route = route_of(qp);
 	uint32_t number = qp->attr.dest_qp_num;
-	struct peer *peer;
 
 	if (!device_path_is_local(qp_device(qp), &qp->attr.ah_attr))
 		return CAUSE_WRONG_LID;
 
-	int result = route->doomed ? CAUSE_NO_PROCESS : reach(qp, number, &peer);
+	int result = route->doomed ? CAUSE_NO_PROCESS : peer_reach(qp_shard(qp), node_of(number));
 
 	if (result)
 		return result;
 
+	struct peer *peer = peers[node_of(number)];
 	struct shared_qp *responder = &peer->tables->qps[index_of(number)];
 	uint32_t status = load_acquire(&responder->status);
 	bool is_new = !route->qp_outbox || route->responder != responder ||
@@ -185,8 +176,8 @@ static int bind_route(struct qp *qp)
 static int aim_at_xrc_srq(struct qp *qp, uint32_t number)
 {
 	struct route *route = route_of(qp);
-	struct peer *peer;
-	int result = reach(qp, number, &peer);
+	int result = peer_reach(qp_shard(qp), node_of(number));
+	struct peer *peer = peers[node_of(number)];
 	struct outbox *next = result ? route->qp_outbox : outbox_to(qp_shard(qp), peer, 0);
 
 	if (result == STEP_WAIT || !next)

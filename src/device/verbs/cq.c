@@ -8,7 +8,6 @@
 #include "device/core/tally.h"
 #include "device/verbs/qp.h"
 #include "device/verbs/sharding.h"
-#include "device/verbs/srq.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,6 @@
 #include "device/verbs/mw.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 #define POLL_RETRIES 32U /* waiting QPs that one poll retries */
 #define GATHERED_REQUESTS 64U
