@@ -13,22 +13,21 @@ static bool has_missed_completions(struct cq *cq)
 	       !cq_unread_events(cq);
 }
 
-static void report_missed_completions(struct cq *cq, const struct stack *stack)
+static void report_neglect(struct cq *cq, bool missed, const struct stack *stack)
 {
-	reportf(FINDING_MISSED_COMPLETION, stack,
-		"The program sleeps on a completion channel while its CQ holds %u completion%s "
-		"from before the arming, for which no event comes. Poll the CQ until it is empty "
-		"after each ibv_req_notify_cq.",
-		cq_count(cq), cq_count(cq) == 1 ? "" : "s");
-}
-
-static void report_unarmed(struct cq *cq, const struct stack *stack)
-{
-	reportf(FINDING_UNARMED, stack,
-		"The program sleeps on a completion channel, and its CQ, which holds %u "
-		"completion%s, is not armed. Call ibv_req_notify_cq %s.",
-		cq_count(cq), cq_count(cq) == 1 ? "" : "s",
-		cq->completion_events.delivered ? "again after each event" : "first");
+	cq->inspected.neglect_is_known = true;
+	if (missed)
+		reportf(FINDING_MISSED_COMPLETION, stack,
+			"The program sleeps on a completion channel while its CQ holds %u "
+			"completion%s from before the arming, for which no event comes. Poll the "
+			"CQ until it is empty after each ibv_req_notify_cq.",
+			cq_count(cq), cq_count(cq) == 1 ? "" : "s");
+	else
+		reportf(FINDING_UNARMED, stack,
+			"The program sleeps on a completion channel, and its CQ, which holds %u "
+			"completion%s, is not armed. Call ibv_req_notify_cq %s.",
+			cq_count(cq), cq_count(cq) == 1 ? "" : "s",
+			cq->completion_events.delivered ? "again after each event" : "first");
 }
 
 /* See cq_pace(). A program that polls until the CQ is empty leaves nothing for that event. */
@@ -63,11 +62,7 @@ static void check_channel(struct channel *channel)
 	if ((!missed && (armed || !unarmed)) || (fcntl(channel->ibv.fd, F_GETFL) & O_NONBLOCK) ||
 	    !program_has_one_thread())
 		return;
-	if (missed)
-		report_missed_completions(missed, stack_capture());
-	else
-		report_unarmed(unarmed, stack_capture());
-	(missed ? missed : unarmed)->inspected.neglect_is_known = true;
+	report_neglect(missed ?: unarmed, missed, stack_capture());
 }
 
 void check_sleep(struct ibv_comp_channel *channel)
@@ -102,11 +97,7 @@ void check_sleepers(uint64_t now_ns)
 		     !program_has_one_thread()) ||
 		    !a_thread_sleeps_on(cq->ibv.channel->fd))
 			continue;
-		seen->neglect_is_known = true;
-		if (missed)
-			report_missed_completions(cq, ledger_stack(cq));
-		else
-			report_unarmed(cq, ledger_stack(cq));
+		report_neglect(cq, missed, ledger_stack(cq));
 	}
 }
 

@@ -1,6 +1,7 @@
 /* Asking /proc what the program's threads are doing. */
 #include "device/inspect/check/threads.h"
 
+#include "base/file.h"
 #include "base/util.h"
 
 #include <dirent.h>
@@ -109,17 +110,11 @@ bool a_thread_sleeps_on(int fd)
 	bool found = false;
 
 	for (struct dirent *task; tasks && !found && (task = readdir(tasks));) {
-		char path[sizeof(task->d_name) + sizeof("/syscall")], text[256] = "";
+		char path[sizeof("/proc/self/task//syscall") + sizeof(task->d_name)], text[256];
 
-		snprintf(path, sizeof(path), "%s/syscall", task->d_name);
-
-		int file = *task->d_name == '.' ? -1
-						: openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC);
-
-		if (file < 0)
-			continue;
-		found = read(file, text, sizeof(text) - 1) > 0 && call_waits_for(text, fd);
-		close(file);
+		snprintf(path, sizeof(path), "/proc/self/task/%s/syscall", task->d_name);
+		file_read_text(path, text, sizeof(text));
+		found = *task->d_name != '.' && call_waits_for(text, fd);
 	}
 	if (tasks)
 		closedir(tasks);
