@@ -162,7 +162,7 @@ void inspect_reset(struct qp *qp)
 	struct inspected_qp *own = &qp->inspected;
 
 	list_remove(&own->held_link);
-	check_forget_requests(qp);
+	list_remove(&own->watch_link);
 	own->first_position = qp->sq.head;
 	own->traced_psns = 0;
 	own->failure = NULL;
@@ -170,12 +170,13 @@ void inspect_reset(struct qp *qp)
 	own->explained_until = qp->sq.head;
 }
 
-static bool inspect_requests(struct qp *qp, uint32_t first, uint32_t count)
+void inspect_post(struct qp *qp, uint32_t count)
 {
 	if (!qp->inspected.requests &&
 	    !(qp->inspected.requests = calloc(qp->sq.mask + 1, sizeof(struct inspected_request))))
-		return false;
+		return;
 
+	uint32_t first = qp->sq.head - count;
 	bool checks = inspecting(INSPECT_CHECK);
 	const struct stack *stack = checks ? stack_of_post(visit.site, checks_all) : NULL;
 
@@ -188,12 +189,7 @@ static bool inspect_requests(struct qp *qp, uint32_t first, uint32_t count)
 		if (inspecting(INSPECT_TRACE))
 			trace_request(qp, position);
 	}
-	return true;
-}
-
-void inspect_post(struct qp *qp, uint32_t count)
-{
-	if (inspect_requests(qp, qp->sq.head - count, count) && inspecting(INSPECT_FAULTS))
+	if (inspecting(INSPECT_FAULTS))
 		fault_hold_requests(qp, count);
 }
 

@@ -209,11 +209,6 @@ void check_completions(struct cq *cq, uint32_t wanted)
 		check_completion(&cq->entries[(head + i) & cq->mask]);
 }
 
-void check_forget_requests(struct qp *qp)
-{
-	list_remove(&qp->inspected.watch_link);
-}
-
 void check_forget_qps(void)
 {
 	list_init(&watching);

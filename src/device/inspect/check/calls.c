@@ -17,11 +17,9 @@ static struct {
 	bool succeeded;
 } records[VERB_COUNT];
 
-static int give_reason(enum finding_kind kind, int error, const char *format, va_list values)
-	__attribute__((format(printf, 3, 0)));
-
 /* The first reason stands, as the first error does in a batch of requests. */
-static int give_reason(enum finding_kind kind, int error, const char *format, va_list values)
+static __attribute__((format(printf, 3, 0))) int give_reason(enum finding_kind kind, int error,
+							     const char *format, va_list values)
 {
 	if (!inspecting(INSPECT_CHECK) || visit.refused)
 		return error;

@@ -66,7 +66,6 @@ void check_sleepers(uint64_t now_ns);
 /* buffers.c */
 void check_new_request(struct qp *qp, uint32_t position);
 void check_deregistration(const struct ibv_mr *mr);
-void check_forget_requests(struct qp *qp);
 void check_forget_qps(void);
 
 /* queues.c */

@@ -121,16 +121,6 @@ void explain_lost_request(struct qp *qp, enum cause cause)
 	       &reason);
 }
 
-/* Says why the oldest request is being tried again and again, if it is. */
-static bool explain_stall(struct reason *reason, struct qp *qp)
-{
-	if (qp->stall.cause == CAUSE_NO_RECEIVE)
-		return say(reason, "the peer, QP %#x, has no receive posted", qp->attr.dest_qp_num);
-	if (qp->stall.cause || qp->link->is_wire)
-		say_no_responder(reason, qp, sq_wqe(&qp->sq, qp->sq.done), qp->stall.cause);
-	return qp->stall.cause || qp->link->is_wire;
-}
-
 void check_stalled_requests(uint64_t now_ns)
 {
 	list_for_each(link, &COMMON_SHARD->waiting) {
@@ -145,10 +135,16 @@ void check_stalled_requests(uint64_t now_ns)
 		if (seen->stalled_since_ns > now_ns - STALL_NS || qp->sq.done == qp->sq.head)
 			continue;
 		seen->stalled_since_ns = FOREVER_NS;
+		if (!qp->stall.cause && !qp->link->is_wire) /* it is not being tried again */
+			continue;
 		say_request(&reason, qp, sq_wqe(&qp->sq, qp->sq.done));
 		say(&reason, " has been tried for two seconds: ");
-		if (!explain_stall(&reason, qp))
-			continue;
+		if (qp->stall.cause == CAUSE_NO_RECEIVE)
+			say(&reason, "the peer, QP %#x, has no receive posted",
+			    qp->attr.dest_qp_num);
+		else
+			say_no_responder(&reason, qp, sq_wqe(&qp->sq, qp->sq.done),
+					 qp->stall.cause);
 		end_sentence(&reason);
 		finding_show(report(FINDING_WAITING, request_stack(qp, qp->sq.done), &reason));
 	}
