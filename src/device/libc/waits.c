@@ -60,8 +60,7 @@ ENTRY(int, epoll_wait, (int fd, struct epoll_event *events, int most, int timeou
 static int wait_by_poll(void *descriptors, int64_t timeout_ns, const sigset_t *mask)
 {
 	const struct poll_set *set = descriptors;
-	struct timespec timeout = { timeout_ns / (int64_t)NS_PER_S,
-				    timeout_ns % (int64_t)NS_PER_S };
+	struct timespec timeout = timespec_from_ns((uint64_t)timeout_ns);
 
 	return FORWARD(ppoll, -1, set->fds, set->count, timeout_ns < 0 ? NULL : &timeout, mask);
 }
