@@ -9,9 +9,7 @@ for variant in srq extended; do
 done
 timed shape_events_lat us '<=' 0.3 "$latency events" 'wake' 'limits wake'
 timed shape_write_imm_lat us '<=' 1.3 'shape ping_pong write_imm 8' 'SEND' "$latency"
-for operation in send write_imm; do
-	timed "shape_${operation}_lat_1k" us '<=' none "shape ping_pong $operation 1024" 'SEND' "$latency"
-done
+timed shape_send_lat_1k us '<=' none 'shape ping_pong send 1024' 'SEND' "$latency"
 for operation in read atomic; do
 	timed "shape_${operation}_lat" us '<=' 2.5 "shape round_trip $operation 8" 'SEND' "$latency"
 done

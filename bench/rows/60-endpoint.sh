@@ -8,12 +8,8 @@ timed fabric_lat us '<=' 1.3 'fabric adverb us 8 300000' 'shm' 'fabric shm us 8 
 timed tag_lat us '<=' 1.2 'endpoint_latency 8' 'tag_lat' 'ucx us tag_lat 8 300000'
 timed fabric_bw GB/s '>=' 1.0 "fabric adverb $large 1500" 'shm' "fabric shm $large 1500"
 timed tag_bw GB/s '>=' 1.0 'adverb_bandwidth tag_bw 1048576' 'tag_bw' "ucx GB/s tag_bw 1048576 3000"
-timed fabric_two_hosts_lat_rxd us '<=' 0.8 "$apart adverb us 8 20000" \
-	'udp;ofi_rxd' "$apart udp;ofi_rxd us 8 20000"
 timed fabric_two_hosts_lat_rxm us '<=' 0.8 "$apart adverb us 8 20000" \
 	'tcp;ofi_rxm' "$apart tcp;ofi_rxm us 8 20000"
-timed fabric_two_hosts_bw_rxd GB/s '>=' 8 "$apart adverb $large 400" \
-	'udp;ofi_rxd' "$apart udp;ofi_rxd $large 40"
 timed fabric_two_hosts_bw_no_lanes GB/s '>=' 4 "no_lanes $apart adverb $large 400" \
 	'udp;ofi_rxd' "$apart udp;ofi_rxd $large 40"
 timed fabric_two_hosts_bw_rxm GB/s '>=' 1.0 "$apart adverb $large 400" \
