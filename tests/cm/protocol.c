@@ -550,6 +550,42 @@ TEST(a_lost_sidr_reply_is_repeated)
 	expect_no_event();
 }
 
+/* A second thread uses these while the first is still within librdmacm's first call. */
+TEST(the_commands_that_know_only_ip_are_served)
+{
+	struct cm_channel *channel = &sim.channels[CLIENT];
+	struct cm_address any = { address_wildcard(AF_INET).ip, .port = SIM_PORT,
+				  .family = AF_INET };
+	struct cm_address peer = { sim_ip(SIM_JUMBO), .port = SIM_PORT + 1, .family = AF_INET };
+	struct cm_address group = { gid_from_ipv4((uint8_t[]){ 239, 0, 0, 1 }), .family = AF_INET };
+	struct rdma_ucm_query_route_resp route;
+	uint32_t membership;
+
+	assert_int_equal(sim_create(CLIENT, RDMA_PS_UDP, 0, &client), 0);
+
+	struct rdma_ucm_bind_ip bind = { .id = client };
+	struct rdma_ucm_resolve_ip resolve = { .id = client };
+	struct rdma_ucm_query query = { (uintptr_t)&route, .id = client };
+	struct rdma_ucm_join_ip_mcast join = { (uintptr_t)&membership, 77, .id = client };
+
+	address_export(&any, &bind.addr);
+	address_export(&peer, &resolve.dst_addr);
+	address_export(&group, &join.addr);
+	assert_int_equal(sim_command(channel, RDMA_USER_CM_CMD_BIND_IP, &bind, sizeof(bind)), 0);
+	assert_int_equal(
+		sim_command(channel, RDMA_USER_CM_CMD_RESOLVE_IP, &resolve, sizeof(resolve)), 0);
+	expect_event(CLIENT, CM_EVENT_ADDR_RESOLVED, 0);
+	assert_int_equal(sim_command(channel, RDMA_USER_CM_CMD_QUERY_ROUTE, &query, sizeof(query)),
+			 0);
+	assert_int_equal(ntohs(route.src_addr.sin6_port), SIM_PORT);
+	assert_int_equal(ntohs(route.dst_addr.sin6_port), SIM_PORT + 1);
+	assert_int_equal(route.node_guid, address_owner(&peer.ip, 0)->guid);
+	assert_memory_equal(route.ib_route[0].dgid, &peer.ip, sizeof(peer.ip));
+	assert_int_equal(sim_command(channel, RDMA_USER_CM_CMD_JOIN_IP_MCAST, &join, sizeof(join)),
+			 0);
+	assert_int_equal(expect_event(CLIENT, CM_EVENT_MULTICAST_JOIN, 0).uid, 77);
+}
+
 TEST(malformed_commands_are_refused)
 {
 	struct rdma_ucm_cmd_hdr overlong = { RDMA_USER_CM_CMD_LISTEN, 8, 0 };
@@ -656,6 +692,7 @@ int main(void)
 		CASE(a_flood_that_is_rejected_leaves_a_bounded_trace),
 		CASE(a_flood_that_is_kept_is_refused_at_the_limit_of_ids),
 		CASE(a_lost_sidr_reply_is_repeated),
+		CASE(the_commands_that_know_only_ip_are_served),
 		CASE(malformed_commands_are_refused),
 		CASE(each_event_comes_once_despite_loss_duplication_and_reordering),
 	};

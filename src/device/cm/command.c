@@ -25,6 +25,8 @@ struct call {
 		struct rdma_ucm_create_id create_id;
 		struct rdma_ucm_destroy_id destroy_id;
 		struct rdma_ucm_bind bind;
+		struct rdma_ucm_bind_ip bind_ip;
+		struct rdma_ucm_resolve_ip resolve_ip;
 		struct rdma_ucm_resolve_addr resolve_addr;
 		struct rdma_ucm_resolve_route resolve_route;
 		struct rdma_ucm_query query;
@@ -39,6 +41,7 @@ struct call {
 		struct rdma_ucm_notify notify;
 		struct rdma_ucm_migrate_id migrate_id;
 		struct rdma_ucm_join_mcast join;
+		struct rdma_ucm_join_ip_mcast join_ip;
 		struct write_event write_event;
 	} in;
 	union results {
@@ -46,6 +49,7 @@ struct call {
 		struct rdma_ucm_destroy_id_resp destroy_id;
 		struct rdma_ucm_query_addr_resp ends;
 		struct path_report path;
+		struct rdma_ucm_query_route_resp route;
 		struct ib_uverbs_qp_attr qp_attr;
 		struct rdma_ucm_event_resp event;
 		struct rdma_ucm_migrate_resp migrate_id;
@@ -82,23 +86,46 @@ static int destroy_id(struct call *call)
 	return 0;
 }
 
-static int bind_id(struct call *call)
+static int bind_to(struct cm_id *id, const void *given)
 {
 	struct cm_address address;
 
-	return address_import(&address, &call->in.bind.addr)
-		       ?: binding_make(call->id, &address, false);
+	return address_import(&address, given) ?: binding_make(id, &address, false);
+}
+
+static int bind_id(struct call *call)
+{
+	return bind_to(call->id, &call->in.bind.addr);
+}
+
+static int bind_ip(struct call *call)
+{
+	return bind_to(call->id, &call->in.bind_ip.addr);
+}
+
+/* `from` may be NULL. */
+static int resolve(struct cm_id *id, const void *from, const void *to)
+{
+	struct cm_address source, destination;
+	int error = address_import(&destination, to);
+
+	if (!error && from)
+		error = address_import(&source, from);
+	return error ?: path_resolve_address(id, from ? &source : NULL, &destination);
 }
 
 static int resolve_addr(struct call *call)
 {
 	const struct rdma_ucm_resolve_addr *in = &call->in.resolve_addr;
-	struct cm_address source, destination;
-	int error = address_import(&destination, &in->dst_addr);
 
-	if (!error && in->src_size)
-		error = address_import(&source, &in->src_addr);
-	return error ?: path_resolve_address(call->id, in->src_size ? &source : NULL, &destination);
+	return resolve(call->id, in->src_size ? &in->src_addr : NULL, &in->dst_addr);
+}
+
+static int resolve_ip(struct call *call)
+{
+	const struct rdma_ucm_resolve_ip *in = &call->in.resolve_ip;
+
+	return resolve(call->id, in->src_addr.sin6_family ? &in->src_addr : NULL, &in->dst_addr);
 }
 
 static int resolve_route(struct call *call)
@@ -117,6 +144,11 @@ static int query(struct call *call)
 	else
 		return ENOSYS;
 	return 0;
+}
+
+static int query_route(struct call *call)
+{
+	return path_describe_route(call->id, &call->out.route);
 }
 
 static int connect_id(struct call *call)
@@ -237,13 +269,22 @@ static int notify(struct call *call)
 							   : EINVAL;
 }
 
-static int join_group(struct call *call)
+static int join(struct call *call, const void *given, uint64_t cookie)
 {
 	struct cm_address group;
 
-	return address_import(&group, &call->in.join.addr)
-		       ?: membership_begin(call->id, &group, call->in.join.uid,
-					   &call->out.create_id.id);
+	return address_import(&group, given)
+		       ?: membership_begin(call->id, &group, cookie, &call->out.create_id.id);
+}
+
+static int join_group(struct call *call)
+{
+	return join(call, &call->in.join.addr, call->in.join.uid);
+}
+
+static int join_ip(struct call *call)
+{
+	return join(call, &call->in.join_ip.addr, call->in.join_ip.uid);
 }
 
 static int leave_group(struct call *call)
@@ -292,8 +333,8 @@ static int write_event(struct call *call)
 		sizeof(((union results *)0)->result) - offsetof(union results, result.field)
 
 /*
- * What is missing here fails with ENOSYS as on a device that lacks it. librdmacm leaves the
- * commands that know only IP once it has bound to AF_IB, which it tries first.
+ * What is missing here fails with ENOSYS as on a device that lacks it. librdmacm uses the
+ * commands that know only IP until its trial bind to AF_IB, which its other threads do not await.
  */
 static const struct command {
 	int (*run)(struct call *call);
@@ -321,6 +362,12 @@ static const struct command {
 	[RDMA_USER_CM_CMD_JOIN_MCAST] = { join_group, ON_ID(join), RESPONDS(join, create_id) },
 	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, RESPONDS(destroy_id, destroy_id) },
 	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, RESPONDS(migrate_id, migrate_id) },
+	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, ON_ID(bind_ip) },
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, ON_ID(resolve_ip) },
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, ON_ID(query), RESPONDS(query, route),
+					   MAY_LACK(route, ibdev_index) },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_ip, ON_ID(join_ip),
+					     RESPONDS(join_ip, create_id) },
 	[COMMAND_WRITE_EVENT] = { write_event, ON_ID(write_event) },
 };
 

@@ -5,7 +5,8 @@
 #include "device/cm/host.h"
 #include "device/roce/interfaces.h"
 
-#define EXACTLY (2 << 6) /* a path record's selector */
+#define EXACTLY 2 /* a path record's selector */
+#define SELECTOR_SHIFT 6
 #define NO_KERNEL_INDEX UINT32_MAX /* librdmacm then finds the device by its GUID */
 
 bool path_on_fabric(const union ibv_gid *gid, struct flow *flow)
@@ -163,10 +164,37 @@ void path_describe(const struct cm_id *id, struct path_report *report)
 		.tclass = id->flow.traffic_class,
 		.reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
 		.pkey = DEFAULT_PKEY,
-		.mtu = EXACTLY | id->mtu,
-		.rate = EXACTLY,
-		.packetlifetime = EXACTLY | (id->ack_timeout ? id->ack_timeout - 1 : 0),
+		.mtu = EXACTLY << SELECTOR_SHIFT | id->mtu,
+		.rate = EXACTLY << SELECTOR_SHIFT,
+		.packetlifetime =
+			EXACTLY << SELECTOR_SHIFT | (id->ack_timeout ? id->ack_timeout - 1 : 0),
 	};
+}
+
+int path_describe_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *route)
+{
+	struct ib_user_path_rec *path = &route->ib_route[0];
+
+	if (id->source.family == AF_IB)
+		return EINVAL;
+	address_export(&id->source, &route->src_addr);
+	address_export(&id->destination, &route->dst_addr);
+	route->ibdev_index = NO_KERNEL_INDEX;
+	if (!id->device)
+		return 0;
+	route->node_guid = id->device->guid;
+	route->port_num = PORT_NUMBER;
+	route->num_paths = id->state >= CM_ROUTE_RESOLVED;
+	memcpy(path->sgid, address_gid(&id->source.ip).raw, sizeof(path->sgid));
+	memcpy(path->dgid, id->flow.remote.raw, sizeof(path->dgid));
+	path->pkey = DEFAULT_PKEY;
+	path->reversible = path->numb_path = 1;
+	path->hop_limit = id->flow.hop_limit;
+	path->traffic_class = id->flow.traffic_class;
+	path->mtu = id->mtu;
+	path->packet_life_time = id->ack_timeout ? id->ack_timeout - 1 : 0;
+	path->mtu_selector = path->rate_selector = path->packet_life_time_selector = EXACTLY;
+	return 0;
 }
 
 /* If the address has left the device, the index is one that verbs will refuse. */

@@ -26,4 +26,6 @@ struct path_report {
 void path_describe_ends(const struct cm_id *id, bool as_gids,
 			struct rdma_ucm_query_addr_resp *ends);
 void path_describe(const struct cm_id *id, struct path_report *report);
+/* Both at once, in the form that has room only for IP. Returns 0 or an errno. */
+int path_describe_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *route);
 void path_address_vector(const struct cm_id *id, struct ib_uverbs_ah_attr *vector);
