@@ -93,10 +93,8 @@ struct cm_address address_wildcard(sa_family_t family)
 
 struct cm_address address_loopback(bool ipv4)
 {
-	union ibv_gid ip = { .raw[15] = 1 };
+	union ibv_gid ip = ipv4 ? LOOPBACK_GID : (union ibv_gid){ .raw[15] = 1 };
 
-	if (ipv4)
-		ip = gid_from_ipv4(&(in_addr_t){ htonl(INADDR_LOOPBACK) });
 	return address_make(&ip, 0, 0);
 }
 
@@ -115,7 +113,7 @@ bool address_equal(const struct cm_address *a, const struct cm_address *b)
 union ibv_gid address_gid(const union ibv_gid *ip)
 {
 	if (gid_is_ipv4(ip) && ip->raw[IPV4_IN_GID] == IN_LOOPBACKNET && !address_owner(ip, 0))
-		return address_loopback(true).ip;
+		return LOOPBACK_GID;
 	return *ip;
 }
 

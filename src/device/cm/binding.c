@@ -41,7 +41,7 @@ static int check_sharers(const struct cm_id *id, bool reuse_address)
 	return 0;
 }
 
-static void unlock(struct cm_id *id)
+void binding_unlock(struct cm_id *id)
 {
 	if (id->port_lock < 0)
 		return;
@@ -95,7 +95,7 @@ static int take_any_port(struct cm_id *id, bool passing)
 		int error = id_find(CM_BY_SERVICE, service_of(id)) ? EADDRINUSE : lock(id);
 
 		if (passing && lock_count > LOCKS_WORTH_SPARING)
-			unlock(id);
+			binding_unlock(id);
 		if (error != EADDRINUSE)
 			return error;
 	}
@@ -218,12 +218,7 @@ void binding_release(struct cm_id *id)
 		heir->port_lock = id->port_lock;
 		id->port_lock = -1;
 	}
-	unlock(id);
-}
-
-void binding_forget(struct cm_id *id)
-{
-	unlock(id);
+	binding_unlock(id);
 }
 
 static bool takes(const struct cm_id *listener, const struct cm_address *address)

@@ -19,8 +19,8 @@ int binding_subscribe(struct cm_id *id);
 void binding_unsubscribe(struct cm_id *id);
 
 void binding_release(struct cm_id *id);
-/* In a forked child: lets go of the lock, and leaves the parent listening. */
-void binding_forget(struct cm_id *id);
+/* Lets go of the port's lock alone. In a forked child that leaves the parent listening. */
+void binding_unlock(struct cm_id *id);
 
 /* The listener that takes requests to this address, or NULL. */
 struct cm_id *binding_find_listener(uint16_t port_space, const struct cm_address *address);

@@ -423,16 +423,9 @@ int command_run(struct cm_channel *channel, const void *bytes, size_t length)
 
 	if (error)
 		return error;
-	return command->response_at ? run_and_respond(command, &call, header.out)
-				    : command->run(&call);
-}
-
-bool command_awaits_event(const void *bytes)
-{
-	struct rdma_ucm_cmd_hdr header;
-
-	memcpy(&header, bytes, sizeof(header));
-	return header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
+	error = command->response_at ? run_and_respond(command, &call, header.out)
+				     : command->run(&call);
+	return error == EAGAIN && header.cmd != RDMA_USER_CM_CMD_GET_EVENT ? ENOMEM : error;
 }
 
 /* Hidden ids go with their listeners. */

@@ -94,7 +94,6 @@ int connection_accept(struct cm_id *id, const struct rdma_ucm_conn_param *param)
 
 	struct cm_message reply = offer(id, kind, param);
 
-	reply.service = binding_service(id->source.port_space, id->source.port);
 	reply.qkey = CM_DATAGRAM_QKEY;
 	if (id->qp_type == IBV_QPT_XRC_RECV) {
 		reply.xrc_qp_num = reply.qp_num;

@@ -53,6 +53,8 @@ struct cm_message exchange_compose(const struct cm_id *id, enum cm_kind kind)
 				    .transaction = id->transaction,
 				    .sender_id = id_local(id),
 				    .receiver_id = id->remote_id,
+				    .service =
+					    binding_service(id->source.port_space, id->source.port),
 				    .guid = be64toh(id->device->guid) };
 }
 
@@ -142,8 +144,6 @@ bool exchange_teardown(const struct cm_id *id, struct cm_message *message)
 	*message = exchange_compose(id, teardown->kind);
 	message->subject = teardown->subject;
 	message->status = teardown->status;
-	if (teardown->kind == CM_SIDR_REP)
-		message->service = binding_service(id->source.port_space, id->source.port);
 	if (teardown->kind == CM_DREQ) {
 		message->qp_num = id->remote_qp_num;
 		message->transaction = node_random();

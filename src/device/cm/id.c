@@ -3,7 +3,6 @@
 
 #include "device/cm/channel.h"
 #include "device/cm/host.h"
-#include "device/cm/multicast.h"
 #include "device/cm/timer.h"
 
 #include <assert.h>
@@ -116,7 +115,7 @@ void id_free(struct cm_id *id)
 	assert(!id->channel && list_empty(&id->events) && id->port_lock < 0);
 	for (enum cm_index index = 0; index < CM_INDEXES; index++)
 		id_unindex(id, index);
-	memberships_free(id);
+	free(id->memberships);
 	timer_cancel(id);
 	liveness_unwatch(id);
 	list_remove(&id->link);

@@ -69,7 +69,7 @@ struct cm_id {
 	int port_lock; /* a descriptor, or -1 */
 	bool reuse_address, one_family, one_family_given;
 	uint32_t backlog; /* how many more requests may wait */
-	struct membership *memberships;
+	bool *memberships; /* which of MAX_MEMBERS numbers are taken; NULL before any join */
 
 	struct flow flow; /* the IP addresses between which its messages go */
 	/* What the two ends agree on for their QPs. */

@@ -8,11 +8,6 @@
 /* A handle is the id's, above the lowest number that none of its other memberships has. */
 #define NUMBER_BITS 16
 
-struct membership {
-	struct membership *next; /* in the order of their handles */
-	uint32_t handle;
-};
-
 static void describe(struct cm_id *id, const union ibv_gid *group, struct rdma_ucm_ud_param *param)
 {
 	path_address_vector(id, &param->ah_attr);
@@ -28,27 +23,25 @@ static void describe(struct cm_id *id, const union ibv_gid *group, struct rdma_u
 int membership_begin(struct cm_id *id, const struct cm_address *group, uint64_t cookie,
 		     uint32_t *handle)
 {
-	struct membership **place = &id->memberships;
 	uint32_t number = 0;
 
 	if ((id->state != CM_BOUND && id->state != CM_ADDRESS_RESOLVED) || !id->device ||
 	    !id_is_datagram(id) || !gid_is_multicast(&group->ip) ||
 	    gid_is_ipv4(&group->ip) != gid_is_ipv4(&id->source.ip))
 		return EINVAL;
-	for (; *place && (uint16_t)(*place)->handle == number; place = &(*place)->next)
+	if (!id->memberships && !(id->memberships = calloc(MAX_MEMBERS, sizeof(bool))))
+		return ENOMEM;
+	while (number < MAX_MEMBERS && id->memberships[number])
 		number++;
 
-	struct membership *membership = number < MAX_MEMBERS ? malloc(sizeof(*membership)) : NULL;
-	struct cm_event *event = membership ? channel_post(id, CM_EVENT_MULTICAST_JOIN, 0) : NULL;
+	struct cm_event *event =
+		number < MAX_MEMBERS ? channel_post(id, CM_EVENT_MULTICAST_JOIN, 0) : NULL;
 
-	if (!event) {
-		free(membership);
+	if (!event)
 		return ENOMEM;
-	}
-	*membership = (struct membership){ *place, id_handle(id) << NUMBER_BITS | number };
-	*place = membership;
+	id->memberships[number] = true;
 	event->report.uid = cookie;
-	event->report.id = *handle = membership->handle;
+	event->report.id = *handle = id_handle(id) << NUMBER_BITS | number;
 	describe(id, &group->ip, &event->report.param.ud);
 	return 0;
 }
@@ -67,32 +60,16 @@ static bool withdraw_event(struct cm_id *id, uint32_t handle)
 	return false;
 }
 
-static void remove_at(struct membership **place)
-{
-	struct membership *membership = *place;
-
-	*place = membership->next;
-	free(membership);
-}
-
 int membership_end(struct cm_channel *channel, uint32_t handle, uint32_t *events_reported)
 {
 	struct cm_id *id = id_find(CM_BY_HANDLE, handle >> NUMBER_BITS);
-	struct membership **place = id ? &id->memberships : NULL;
+	uint16_t number = (uint16_t)handle;
 
-	while (place && *place && (*place)->handle != handle)
-		place = &(*place)->next;
-	if (!place || !*place)
+	if (!id || !id->memberships || number >= MAX_MEMBERS || !id->memberships[number])
 		return ENOENT;
 	if (id->channel != channel)
 		return EINVAL;
 	*events_reported = !withdraw_event(id, handle);
-	remove_at(place);
+	id->memberships[number] = false;
 	return 0;
-}
-
-void memberships_free(struct cm_id *id)
-{
-	while (id->memberships)
-		remove_at(&id->memberships);
 }

@@ -6,5 +6,3 @@
 int membership_begin(struct cm_id *id, const struct cm_address *group, uint64_t cookie,
 		     uint32_t *handle);
 int membership_end(struct cm_channel *channel, uint32_t handle, uint32_t *events_reported);
-
-void memberships_free(struct cm_id *id);

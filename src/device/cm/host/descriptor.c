@@ -198,9 +198,7 @@ static int run_command(int fd, uint64_t inode, const void *bytes, size_t length)
 		error = EBADF;
 	else if (descriptors[fd].channel)
 		error = command_run(descriptors[fd].channel, bytes, length);
-	if (error == EAGAIN && !command_awaits_event(bytes))
-		error = ENOMEM;
-	else if (error == EAGAIN)
+	if (error == EAGAIN)
 		host_clear_readable(descriptors[fd].channel); /* of bytes that were not ours */
 	node_unlock();
 	pthread_setcancelstate(cancel_state, NULL);
@@ -248,7 +246,7 @@ static void forget_id(struct cm_id *id)
 		event->new_id = NULL; /* which may be gone already */
 		channel_discard(event);
 	}
-	binding_forget(id);
+	binding_unlock(id);
 	if (id->channel)
 		id_abandon(id);
 	id_free(id);
