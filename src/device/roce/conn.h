@@ -145,7 +145,8 @@ void responder_take(struct conn *conn, const struct packet *packet);
 
 /* responses.c: what the responder sends. */
 void responder_send_syndrome(struct conn *conn, uint8_t syndrome, uint32_t psn);
-bool responder_enqueue(struct conn *conn, const struct response *response);
+/* The caller has made sure of room. */
+void responder_enqueue(struct conn *conn, const struct response *response);
 void responder_owe_ack(struct conn *conn);
 /* Sends an acknowledgement that is owed, at once. */
 void responder_send_ack(struct conn *conn);

@@ -41,14 +41,13 @@ static bool has_address(const struct ifaddrs *entries, const char *name,
 /* The system lists IPv4 addresses first, so index 0 is one of those if there is any. */
 static bool update_gids(struct device *device, const struct ifaddrs *entries, const char *name)
 {
-	static const union ibv_gid none;
 	bool changed = false;
 	union ibv_gid gid;
 
 	for (uint32_t i = 0; i < MAX_GIDS; i++)
-		if (!gid_equal(&device->gids[i], &none) &&
+		if (!gid_is_zero(&device->gids[i]) &&
 		    !has_address(entries, name, &device->gids[i])) {
-			device->gids[i] = none;
+			device->gids[i] = (union ibv_gid){ 0 };
 			changed = true;
 		}
 	for (; entries; entries = entries->ifa_next) {

@@ -54,15 +54,12 @@ void responder_send_ack(struct conn *conn)
 					responder->expected - 1);
 }
 
-bool responder_enqueue(struct conn *conn, const struct response *response)
+void responder_enqueue(struct conn *conn, const struct response *response)
 {
 	struct responder *responder = &conn->responder;
 
-	if (responder->response_tail - responder->response_head == MAX_RESPONSES)
-		return false;
 	responder->responses[responder->response_tail++ % MAX_RESPONSES] = *response;
 	owe(conn);
-	return true;
 }
 
 /* False if the memory has been deregistered since the request was admitted. */

@@ -3,7 +3,6 @@
  * membership ends with the process. The thread reads it.
  */
 #include "base/list.h"
-#include "device/core/progress.h"
 #include "device/roce/port.h"
 #include "device/roce/udp.h"
 #include "device/roce/wire.h"
@@ -33,24 +32,19 @@ static struct group *find(const union ibv_gid *gid, uint32_t ifindex)
 	return NULL;
 }
 
-static void take_packets(struct watcher *socket)
-{
-	udp_read_socket(socket->fd);
-}
-
 static int subscribe(struct group *group)
 {
 	bool ipv4 = gid_is_ipv4(&group->gid);
 	union ip_address address = gid_to_sockaddr(&group->gid, ROCE_PORT, group->ifindex);
 	struct group_req request = { .gr_interface = group->ifindex };
-	int fd = port_socket(address.any.sa_family, true), room_bytes = 4 * MIB;
+	int fd = port_socket(address.any.sa_family, true);
 
-	group->socket = (struct watcher){ fd, take_packets };
+	group->socket = (struct watcher){ fd, udp_read_socket };
 	if (fd < 0)
 		return errno;
 	memcpy(&request.gr_group, &address, sizeof(address));
-	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &room_bytes, sizeof(room_bytes));
-	setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &group->ifindex, sizeof(group->ifindex));
+	socket_set(fd, SOL_SOCKET, SO_RCVBUF, 4 * MIB);
+	socket_set(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)group->ifindex);
 	if (bind(fd, &address.any, sizeof(address)) ||
 	    setsockopt(fd, ipv4 ? SOL_IP : SOL_IPV6, MCAST_JOIN_GROUP, &request, sizeof(request)))
 		return errno;
@@ -93,7 +87,7 @@ void wire_leave(const union ibv_gid *gid, uint32_t ifindex)
 {
 	struct group *group = find(gid, ifindex);
 
-	udp_read_socket(group->socket.fd); /* what came in time */
+	udp_read_socket(&group->socket); /* what came in time */
 	if (!--group->users)
 		end(group);
 }

@@ -88,11 +88,11 @@ static bool receive_batch(int fd, uint64_t *now_ns)
 	return true;
 }
 
-void udp_read_socket(int fd)
+void udp_read_socket(struct watcher *socket)
 {
 	uint64_t now_ns;
 
-	for (int batches = 0; batches < GROUP_BATCHES && receive_batch(fd, &now_ns);)
+	for (int batches = 0; batches < GROUP_BATCHES && receive_batch(socket->fd, &now_ns);)
 		batches++;
 }
 
