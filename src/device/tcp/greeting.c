@@ -226,8 +226,9 @@ void tcp_explain(const struct qp *qp, char text[TCP_EXPLANATION_BYTES])
 		 conn->peer_qp_num, gid_to_text(&conn->flow.remote).text,
 		 port_of_node(node_of(conn->peer_qp_num)),
 		 suggests_nat(&conn->flow, trouble)
-			 ? "that private address cannot be reached. Unless its host is down, it is "
-			   "behind NAT: let one end use its host's network"
+			 ? "that private address cannot be reached. If both ends are behind NAT, "
+			   "give one its host's network. Else the host is down, or a firewall "
+			   "blocks the port"
 			 : words_for(trouble));
 }
 
