@@ -2,6 +2,7 @@
 #include "fixture/fixture.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/epoll.h>
 
 #define CHANNEL .queues.channel = true
@@ -63,6 +64,62 @@ TEST(poll_that_leaves_entries_in_an_armed_cq_brings_no_event, CHANNEL, .needs = 
 		expect_message(end, 0, 8);
 		expect_no_notification(end);
 	}
+}
+
+static volatile sig_atomic_t was_held_up = true;
+
+static void hold_up(int signal)
+{
+	(void)signal;
+	for (uint64_t until_ns = clock_now_ns() + 20 * NS_PER_US; clock_now_ns() < until_ns;)
+		;
+	was_held_up = true;
+}
+
+enum { VOLLEYS = 3000 };
+
+/*
+ * A sender that is held up in its post may find its message taken, and the CQ armed again.
+ * perftest takes each event for a message, and after a false one waits for ever.
+ */
+TEST(message_that_was_taken_does_not_fire_the_next_arming, CHANNEL, .over = ANY_TRANSPORT,
+     .queues.depth = VOLLEYS, .needs = SOFTWARE_DEVICE)
+{
+	struct ibv_cq *cq;
+	struct ibv_wc wc;
+	void *context;
+	timer_t timer;
+
+	check_ok(sigaction(SIGUSR1,
+			   &(struct sigaction){ .sa_handler = hold_up, .sa_flags = SA_RESTART },
+			   NULL));
+	check_ok(timer_create(
+		CLOCK_MONOTONIC,
+		&(struct sigevent){ .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 },
+		&timer));
+	for (int i = 0; i < VOLLEYS; i++)
+		receive(end, .length = 8);
+	arm(end, ANY_COMPLETION);
+	meet();
+	for (long turn = is(RESPONDER); turn < 2 * VOLLEYS + is(RESPONDER); turn++) {
+		if (turn % 2 == 0) {
+			post(end, SEND, .length = 8, .unsignalled = true);
+			continue;
+		}
+		if (was_held_up) {
+			was_held_up = false;
+			check_ok(timer_settime(
+				timer, 0,
+				&(struct itimerspec){ .it_value.tv_nsec = 1 + turn * 37 % 8000 },
+				NULL));
+		}
+		check_ok(ibv_get_cq_event(end->cq->channel, &cq, &context));
+		ibv_ack_cq_events(cq, 1);
+		arm(end, ANY_COMPLETION);
+		check_equal(ibv_poll_cq(cq, 1, &wc), 1);
+	}
+	check_ok(timer_delete(timer));
+	meet();
 }
 
 /* perftest polls one batch for each event, and would otherwise wait for ever on the rest. */

@@ -52,8 +52,7 @@ static int put_fragment(struct step *step)
 
 		/* The program that this wakes will read the ring, so its thread need not be called.
 		 */
-		sink_fire(step->peer, route->sink, solicited,
-			  rq_peek(&route->rq, &position, &slot));
+		sink_fire(outbox, route->sink, solicited, rq_peek(&route->rq, &position, &slot));
 		outbox->called_tail = outbox->ring.tail;
 		outbox->nudge_ns = clock_now_ns() + (outbox->nudge_gap_ns = 10 * ACK_TIMEOUT_NS);
 	} else if (needs_peer && !last && bytes == transfer->offset_bytes) {
@@ -110,7 +109,7 @@ static int put_notice(struct step *step)
 	bool fires = sink_is_armed(step->peer, route->sink, solicited);
 
 	if (fires)
-		sink_fire(step->peer, route->sink, solicited, true);
+		sink_fire(route->outbox, route->sink, solicited, true);
 	/* An overrun, or an SRQ's limit, must show even if the program never polls. */
 	if (load_relaxed(&step->peer->tables->attention) == ATTENTION_ASLEEP &&
 	    (!fires || load_relaxed(&route->rq.shared->limit)))

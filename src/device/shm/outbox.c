@@ -221,13 +221,22 @@ void outbox_await(struct outbox *outbox, bool sleeping, uint64_t timeout_ns)
 	outbox->nudge_ns = now_ns + outbox->nudge_gap_ns;
 }
 
-void sink_fire(struct peer *peer, struct shared_sink sink, bool solicited, bool sure)
+void sink_fire(struct outbox *outbox, struct shared_sink sink, bool solicited, bool sure)
 {
+	struct peer *peer = outbox->peer;
 	struct shared_cq *cq = &peer->tables->cqs[sink.cq % MAX_CQ];
+	uint32_t notify = load_acquire(&cq->notify); /* what was consumed before cq_notify() */
 	int fd = channels_borrowed(peer, sink.cq);
 
-	if (fd < 0 || !sure)
+	if (fd < 0 || !sure) {
 		peer_call(peer, true, sink.cq);
-	else if (notify_fire(cq, solicited))
-		tally_add(fd);
+		return;
+	}
+	/* If the reader has taken the record, the arming may be a later one, for the next. */
+	while (notify_wants(notify, solicited) &&
+	       !ring_has_consumed(&outbox->ring, outbox->ring.tail))
+		if (notify_fire(cq, &notify)) {
+			tally_add(fd);
+			return;
+		}
 }

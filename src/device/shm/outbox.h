@@ -108,12 +108,11 @@ static inline bool sink_is_armed(const struct peer *peer, struct shared_sink sin
 	if (likely(sink.cq == NO_INDEX))
 		return false;
 	full_fence(); /* either we see the arming, or cq_arm() sees our record */
-	return load_relaxed(&peer->tables->cqs[sink.cq % MAX_CQ].notify) &
-	       (solicited ? CQ_ARMED : CQ_ARMED_ANY);
+	return notify_wants(load_relaxed(&peer->tables->cqs[sink.cq % MAX_CQ].notify), solicited);
 }
 
-/* Fires the armed CQ, if a message is `sure` to complete there, and else has the peer decide. */
-void sink_fire(struct peer *peer, struct shared_sink sink, bool solicited, bool sure);
+/* Fires the armed CQ if the last record is `sure` to complete there; else the peer decides. */
+void sink_fire(struct outbox *outbox, struct shared_sink sink, bool solicited, bool sure);
 
 /* Follows a message that nobody will acknowledge, so that it lands soon. */
 static inline void outbox_announce(struct outbox *outbox, struct shared_sink sink,
@@ -122,7 +121,7 @@ static inline void outbox_announce(struct outbox *outbox, struct shared_sink sin
 	struct peer *peer = outbox->peer;
 
 	if (unlikely(sink_is_armed(peer, sink, solicited)))
-		sink_fire(peer, sink, solicited,
+		sink_fire(outbox, sink, solicited,
 			  load_relaxed(&rq->posted) != load_relaxed(&rq->taken));
 	if (unlikely(load_relaxed(&peer->tables->attention) == ATTENTION_ASLEEP))
 		peer_call(peer, false, NO_INDEX);

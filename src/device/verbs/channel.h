@@ -16,16 +16,16 @@ static inline struct channel *to_channel(struct ibv_comp_channel *channel)
 	return container_of(channel, struct channel, ibv);
 }
 
-/* Disarms the CQ and counts an event, if such a completion calls for one. Safe from any process. */
-static inline bool notify_fire(struct shared_cq *cq, bool solicited)
+static inline bool notify_wants(uint32_t notify, bool solicited)
 {
-	uint32_t notify = load_relaxed(&cq->notify);
+	return notify & (solicited ? CQ_ARMED : CQ_ARMED_ANY);
+}
 
-	while (notify & (solicited ? CQ_ARMED : CQ_ARMED_ANY))
-		if (atomic_compare_exchange_weak(&cq->notify, &notify,
-						 (notify & ~CQ_ARMED) + CQ_ONE_EVENT))
-			return true;
-	return false;
+/* Disarms the CQ and counts an event, or else updates `notify`. Safe from any process. */
+static inline bool notify_fire(struct shared_cq *cq, uint32_t *notify)
+{
+	return atomic_compare_exchange_weak(&cq->notify, notify,
+					    (*notify & ~CQ_ARMED) + CQ_ONE_EVENT);
 }
 
 struct ibv_comp_channel *channel_create(struct ibv_context *context);

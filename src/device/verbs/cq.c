@@ -56,10 +56,14 @@ void cqs_fail_overrun(struct shard *shard)
 
 static bool fire(struct cq *cq, bool solicited)
 {
-	if (!cq->ibv.channel || !notify_fire(cq->shared, solicited))
-		return false;
-	tally_add(cq->ibv.channel->fd);
-	return true;
+	uint32_t notify = cq->ibv.channel ? load_relaxed(&cq->shared->notify) : 0;
+
+	while (notify_wants(notify, solicited))
+		if (notify_fire(cq->shared, &notify)) {
+			tally_add(cq->ibv.channel->fd);
+			return true;
+		}
+	return false;
 }
 
 void cq_announce(struct cq *cq, struct cqe *cqe, bool solicited)
