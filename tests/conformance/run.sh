@@ -22,14 +22,10 @@ ucx() {
 	client ../clients/ucx "$@"
 }
 
-# The connection manager serves RoCE devices alone. 77 is a skip, as for CTest.
-by_cm() {
-	[[ $place != adv0 ]] || return 77
-	"$@"
-}
-
+# These name IP addresses, which adv0 lacks. 77 is a skip, as for CTest.
 cm_program() {
-	by_cm "$here/../cm/programs.sh" "$place" 9000 "$@"
+	[[ $place != adv0 ]] || return 77
+	"$here/../cm/programs.sh" "$place" 9000 "$@"
 }
 
 rows() {
@@ -43,9 +39,9 @@ rows() {
 		row "ucx_$atomic" ucx "ucp_$atomic" 1000
 	done
 	row openmpi_netpipe client mpi
-	row libfabric_msg by_cm client libfabric verbs msg
+	row libfabric_msg client libfabric verbs msg
 	row libfabric_dgram client libfabric verbs dgram
-	row libfabric_rxm by_cm client libfabric 'verbs;ofi_rxm' rdm
+	row libfabric_rxm client libfabric 'verbs;ofi_rxm' rdm
 	row libfabric_rxd client libfabric 'verbs;ofi_rxd' rdm
 	for program in rstream riostream rcopy mckey rping ucmatose udaddy; do
 		row "$program" cm_program "$program"
