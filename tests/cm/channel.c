@@ -90,6 +90,17 @@ static pthread_t start_reader(struct rdma_event_channel *channel)
 	return thread;
 }
 
+/* Not by an address, which librdmacm copies into the id both here and in the reader. */
+static void cause_event_for_reader(void)
+{
+	struct rdma_cm_id *id = make_id(server_channel, RDMA_PS_TCP);
+
+	assert_ok(rdma_resolve_addr(id, NULL, address(HERE, PORT), DEADLINE_MS));
+	expect(server_channel, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	assert_ok(rdma_migrate_id(id, client_channel));
+	assert_ok(rdma_resolve_route(id, DEADLINE_MS));
+}
+
 static intptr_t result_of(pthread_t thread)
 {
 	void *result;
@@ -127,7 +138,7 @@ TEST(a_restarting_signal_does_not)
 	pthread_t reader = start_reader(client_channel);
 
 	pester(reader, SA_RESTART, 20);
-	cause_event();
+	cause_event_for_reader();
 	assert_int_equal(result_of(reader), 0);
 }
 
@@ -139,7 +150,7 @@ TEST(every_waiting_thread_gets_an_event)
 		readers[i] = start_reader(client_channel);
 	usleep(10000);
 	for (int i = 0; i < READERS; i++)
-		cause_event();
+		cause_event_for_reader();
 	for (int i = 0; i < READERS; i++)
 		assert_int_equal(result_of(readers[i]), 0);
 }

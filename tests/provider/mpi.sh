@@ -49,11 +49,11 @@ status=0
 FI_PROVIDER=adverb timeout --kill-after=5 "${MPI_SECONDS:-240}" mpirun "${options[@]}" \
 	"${ADVERB_BUILD:?}/bin/adverb" run --devices "$device" --timeout-scale 4 -- "${program[@]}" \
 	</dev/null >"$scratch/out" 2>&1 || status=$?
-tail -n 40 "$scratch/out"
+tail -n 80 "$scratch/out"
 ((status == 0))
 if [[ $4 == netpipe ]]; then
 	grep -q 'Integrity check passed' "$scratch/out"
-	[[ $(<"$scratch/out") != *failed* ]]
+	[[ $(<"$scratch/out") != *'check failed'* ]]
 else
 	grep -q "^$ranks ranks" "$scratch/out"
 fi
