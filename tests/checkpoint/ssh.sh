@@ -24,7 +24,7 @@ END
 	eventually has_listeners 0 # of the test before
 	in_background sshd "${far[@]}" unshare --mount sh -c 'mount --bind passwd /etc/passwd &&
 		mount --bind shells /etc/shells &&
-		exec dropbear -FEsm -r host_key -P /dev/null -p 192.0.2.2:22 -p 192.0.2.2:2222'
+		exec dropbear -FEsm -r host_key -P dropbear.pid -p 192.0.2.2:22 -p 192.0.2.2:2222'
 	eventually has_listeners 2
 }
 

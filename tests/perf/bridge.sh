@@ -86,7 +86,7 @@ make_cluster() {
 	trap end_cluster EXIT
 	for ((host = 1; host <= $1; host++)); do
 		setpriv --pdeathsig KILL unshare --net --mount sh -c \
-			'mount --bind passwd /etc/passwd && exec dropbear -FEsm -r host_key -P /dev/null -p 0.0.0.0:22' \
+			'mount --bind passwd /etc/passwd && exec dropbear -FEsm -r host_key -P dropbear.pid -p 0.0.0.0:22' \
 			>"node$host.log" 2>&1 &
 		holders[host]=$!
 		disown

@@ -30,7 +30,7 @@ cost_of() {
 	local run=(perf -to 60 -ws 200 --json --hosts "node[1-$1]" -cp 0 -n 1 --warm_up 0 --tolerance 100% rc_bw)
 	local began
 
-	valgrind --tool=callgrind --callgrind-out-file=/dev/null --log-file="callgrind.%p" "$adverb" "${run[@]}" >out &
+	valgrind --tool=callgrind --callgrind-out-file=profile --log-file="callgrind.%p" "$adverb" "${run[@]}" >out &
 	wait $! || fail "$(head -c 5000 out)"
 	instructions=$(sed -n 's/.*Collected : //p' "callgrind.$!")
 	json_holds ".[0].links | length == $1 * ($1 - 1)"
